@@ -1,0 +1,1 @@
+"""How handful's inner loops become machine code: two decorators, and SIMD lanes for numba."""

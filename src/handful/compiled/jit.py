@@ -1,0 +1,28 @@
+"""The two ways in which a function is compiled.
+
+Compiled functions allocate nothing: callers pass the arrays to fill. That lets numba drop its
+reference counting (`_nrt=False`), which would otherwise cost more than a small kernel's work.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled.enable_caching()
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """Compile a function that only kernels call, into each of them."""
+    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))

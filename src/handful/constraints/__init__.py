@@ -1,0 +1,1 @@
+"""Constraints: which rows may still be picked."""

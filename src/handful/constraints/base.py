@@ -1,0 +1,77 @@
+"""What a constraint is to the greedy: something that rules rows out, and never back in."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.aliases import Array
+
+
+class Rule(ABC):
+    """A constraint's state in one run."""
+
+    left: int  # it admits at most this many more picks
+
+    @abstractmethod
+    def take(self, row: int, allowed: Array) -> None:
+        """Count a pick, and clear the rows that it rules out."""
+
+    def owed_rows(self) -> Array | None:
+        """A mask of the rows that would count toward a minimum that is not met yet."""
+        return None
+
+
+class Constraint(ABC):
+    """A limit on the set of picks."""
+
+    @abstractmethod
+    def start(self, allowed: Array) -> Rule:
+        """Begin a run, clearing the rows that are ruled out from the start."""
+
+
+@dataclass(frozen=True)
+class Size(Constraint):
+    """At most k picks."""
+
+    k: int
+
+    def start(self, allowed: Array) -> Rule:
+        return _Countdown(self.k)
+
+
+class _Countdown(Rule):
+    def __init__(self, left: int) -> None:
+        self.left = left
+
+    def take(self, row: int, allowed: Array) -> None:
+        self.left -= 1
+
+
+class Allowance:
+    """What all the constraints together still allow."""
+
+    def __init__(self, eligible: Array, constraints: Sequence[Constraint]) -> None:
+        self.allowed = eligible.copy()
+        self.rules = [constraint.start(self.allowed) for constraint in constraints]
+        self.left = min([int(np.count_nonzero(self.allowed)), *(rule.left for rule in self.rules)])
+
+    def take(self, row: int) -> None:
+        """Count a pick."""
+        self.allowed[row] = False
+        self.left -= 1
+        for rule in self.rules:
+            rule.take(row, self.allowed)
+            self.left = min(self.left, rule.left)
+
+    def wind_up(self) -> None:
+        """Allow only what a minimum still calls for."""
+        owed = [mask for rule in self.rules if (mask := rule.owed_rows()) is not None]
+        self.allowed &= np.any(owed, axis=0)
+        self.left = min(self.left, int(np.count_nonzero(self.allowed)))
+
+    def copy(self) -> "Allowance":
+        """An allowance that can move on without this one."""
+        return copy.deepcopy(self)

@@ -1,0 +1,49 @@
+"""What every engine is given, and what it offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from handful.aliases import Array
+from handful.constraints.base import Allowance
+from handful.engines.queue import Ranking
+from handful.similarities.space import Space
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Facility location, in losses."""
+
+    space: Space
+    candidates: Array  # increasing row numbers
+    loss: Array  # of each target, before any pick
+    weight: Array
+    least: Array
+    ranking: Ranking = Ranking()  # noqa: RUF009  (a tuple)
+
+
+class Engine(ABC):
+    """The state of one run."""
+
+    @abstractmethod
+    def best(self, allowance: Allowance) -> int:
+        """The allowed row of highest rank, or -1. A row once not allowed never is again."""
+
+    @abstractmethod
+    def gains(self, rows: Array) -> Array:
+        """The deciding gain of each of these rows."""
+
+    @abstractmethod
+    def add(self, row: int) -> float:
+        """Pick a row, and return its deciding gain."""
+
+    def add_all(self, rows: Array) -> list[float]:
+        """Pick these rows in order."""
+        return [self.add(row) for row in rows.tolist()]
+
+    @abstractmethod
+    def outcome(self) -> tuple[Array, Array]:
+        """Each target's loss, and the position among the picks of the one that gives it."""
+
+    @abstractmethod
+    def farthest(self) -> float:
+        """The largest loss from any candidate to any target."""

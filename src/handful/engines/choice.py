@@ -1,0 +1,30 @@
+"""Which engine serves a problem."""
+
+from handful.engines.base import Engine, Problem
+from handful.engines.pairs.engine import PairsEngine
+from handful.engines.tree import engine as tree
+from handful.resources import Resources
+from handful.similarities.dense import Dense
+from handful.similarities.formula import PRODUCT, SQUARES
+
+
+def tree_is_quicker(space: Dense, pairs: int) -> bool:
+    """The tree's work for each row grows with the dimension, and the tiles' with the rows."""
+    growth = 3.2 if space.formula.geometry == SQUARES else 4.0
+    return (
+        space.dimensions <= 2
+        or space.dimensions < 16
+        and pairs**0.5 > 100 * growth**space.dimensions
+    )
+
+
+def start_engine(problem: Problem, resources: Resources) -> Engine:
+    """The quickest engine that can run the problem."""
+    space = problem.space
+    if isinstance(space, Dense) and space.formula.geometry != PRODUCT:
+        needed = tree.least_memory(space)
+        if tree_is_quicker(space, len(problem.candidates) * space.shape[1]):
+            resources.require(needed)
+            return tree.TreeEngine(problem, resources)
+    resources.keep_blas_serial()
+    return PairsEngine(problem, resources)

@@ -1,0 +1,287 @@
+"""The pairs engine's state: what it sweeps, when, and within how much memory."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.aliases import Array
+from handful.constraints.base import Allowance
+from handful.engines.base import Engine, Problem
+from handful.engines.coverage import deciding_gain, start_coverage
+from handful.engines.pairs import store
+from handful.engines.pairs.scout import Plan, Scout
+from handful.engines.pairs.store import ABSENT, Search, Store, new_store
+from handful.engines.pairs.sweep import LEAST_SIDE, SIDE, Sweep, Sweeper
+from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
+from handful.resources import Resources
+from handful.similarities.dense import Dense, Vectors
+from handful.similarities.formula import Formula
+from handful.similarities.matrices import Graph
+from handful.similarities.space import Space
+
+_SMALL = 1 << 21  # with no more pairs than this, keeping them all is quicker than guessing
+_MOST_RUNGS = 18
+_WIDEST_BATCH = 2048
+_NO_VECTORS = Vectors(Formula(0, 0), np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty(0))
+
+
+def _tile_bytes(space: Space, side: int) -> int:
+    return side * side * (space.dtype.itemsize + 1 + space.pair_bytes) + 2 * side * (
+        space.row_bytes + 300
+    )
+
+
+def _rung_bytes(space: Space) -> int:
+    return 40 * space.shape[0] + 16 * space.shape[1]
+
+
+def least_memory(space: Space, threads: int) -> int:
+    """The bytes that a run needs if it keeps no pairs at all."""
+    rows = 140 * space.shape[0] + 200 * space.shape[1] + 2 * _rung_bytes(space)
+    return rows + space.nbytes + threads * (_tile_bytes(space, LEAST_SIDE) + (1 << 19))
+
+
+@dataclass
+class _Rung:
+    """Bounds that hold once the real bars are all at most these."""
+
+    step: int
+    bar: Array
+    bounds: Array
+    harvest: Store | None = None
+
+
+class PairsEngine(Engine):
+    """Searches the store, and fills in what it lacks from tiles."""
+
+    def __init__(self, problem: Problem, resources: Resources) -> None:
+        self.problem, self.resources = problem, resources
+        space, side = self._divide_memory(problem.space)
+        self.space, self.candidates = space, problem.candidates
+        self.coverage = coverage = start_coverage(
+            space, problem.loss, problem.weight, problem.least
+        )
+        self.sweeper = Sweeper(space, coverage, resources, side)
+        vectors = space.vectors if isinstance(space, Dense) else None
+        self.search = Search(
+            row_queue(problem.candidates),
+            np.empty(min(_WIDEST_BATCH, len(problem.candidates)), ENTRY),
+            np.array([0, -1, NEVER]),
+            problem.ranking,
+            coverage,
+            store.STORED if space.exact else store.COMPUTED if vectors else store.ASKED,
+            vectors or _NO_VECTORS,
+            np.empty(space.shape[1]),
+        )
+        self.step = 0
+        self.rungs: list[_Rung] = []
+        self.unbounded = True  # whether the queue's ranks say nothing
+        self.recomputed = 0  # candidates bounded from tiles since the last rung
+        self.patience = 0.1  # when that passes this share of them, sweep again
+        self.far_rows: list[tuple[float, Array, slice]] | None = None
+        self.decided: tuple[int, int, Array, Array, float] | None = None
+        if isinstance(space, Graph):
+            start, targets, losses = space.pairs()
+            self.store = Store(start, np.diff(start).astype(np.int32), targets, losses)
+            self.unbounded = False
+        else:
+            self.store = new_store(np.zeros(space.shape[0], np.int64), space.dtype)
+
+    def _divide_memory(self, space: Space) -> tuple[Space, int]:
+        """Share out what is over: to tiles, a quicker space, rungs, and the rest to the store."""
+        threads, (n, m) = self.resources.threads, space.shape
+        least = least_memory(space, threads)
+        self.resources.require(least)
+        spare = (
+            self.resources.room(least + 40 * n * m + 16 * (n + m) * (space.row_bytes + 600)) - least
+        )
+        space = space.cached(spare // 3)
+        side = SIDE
+        while side > LEAST_SIDE and threads * _tile_bytes(space, min(side, max(n, m))) > spare // 4:
+            side //= 2
+        self.most_rungs = min(_MOST_RUNGS, 1 + spare // 8 // _rung_bytes(space))
+        self.room = (
+            spare - space.nbytes + self.problem.space.nbytes - self.most_rungs * _rung_bytes(space)
+        )
+        self.room = max(0, self.room - threads * _tile_bytes(space, min(side, max(n, m))))
+        return space, side
+
+    def best(self, allowance: Allowance) -> int:
+        width = 16 * self.resources.threads
+        if self.unbounded:
+            self._sweep(allowance)
+        while True:
+            row = store.advance(
+                self.store,
+                self.search,
+                allowance.allowed,
+                self.step,
+                min(width, len(self.search.batch)),
+            )
+            if row >= store.NONE_LEFT:
+                return row
+            if row == store.DECIDE_TOP:
+                gain = self._decide(int(self.search.queue.entries[1]["row"]))[2]
+                store.settle_top(self.search, gain, 2 * self.step + 1)
+            elif row == store.BOUND_BATCH:
+                self._bound_batch()
+                width *= 2
+                if self._sweep_pays(allowance.allowed):
+                    self._sweep(allowance)
+
+    def _bound_batch(self) -> None:
+        rows = self.search.batch["row"][: self.search.tally[store.WAITING]].astype(np.int64)
+        slots_taken = self.rungs and self.rungs[-1].harvest
+        harvest = self.store if len(self.store.targets) and not slots_taken else None
+        bounds = self.sweeper.run(rows, Sweep(self.coverage.bar[None], harvest=harvest))
+        requeue(
+            self.search.queue, self.problem.ranking, self.search.batch, bounds[0], 2 * self.step
+        )
+        self.recomputed += len(rows)
+
+    def _sweep_pays(self, allowed: Array) -> bool:
+        """Whether so much is being recomputed, and so little is stored, that it is time to sweep."""
+        if self.recomputed < max(self.patience * len(self.candidates), 256):
+            return False
+        self.recomputed = 0
+        if np.count_nonzero(allowed & (self.store.count == ABSENT)) < len(self.candidates) / 2:
+            return False
+        self.patience *= 2 if self.patience < 0.4 or self.step > 64 else 1
+        return True
+
+    def _plan(self, allowance: Allowance, rows: Array) -> Plan:
+        targets = self.space.shape[1]
+        if len(rows) * targets <= min(_SMALL, self.room // 12):
+            return Plan(
+                [0], [self.coverage.bar.copy()], np.full(len(rows), targets * (allowance.left > 1))
+            )
+        if allowance.left == 1:
+            return Plan([0], [self.coverage.bar.copy()], None)
+        ceilings = np.full(self.space.shape[0], np.inf)
+        if not self.unbounded:
+            queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
+            ceilings[queued["row"]] = queued["rank"]
+        scout = Scout(self.sweeper, self.problem.ranking, rows, ceilings[rows], self.room)
+        return scout.plan(allowance, self.most_rungs)
+
+    def _sweep(self, allowance: Allowance) -> None:
+        """Bound every allowed candidate, now and along a guess at the next picks."""
+        n, rows = self.space.shape[0], np.flatnonzero(allowance.allowed)
+        if 2 * len(rows) > len(self.candidates):
+            rows = self.candidates  # symmetry, or the farthest pair, is worth the extra rows
+        self.rungs, self.store = [], new_store(np.zeros(n, np.int64), self.space.dtype)
+        plan = self._plan(allowance, rows)
+        sweep = Sweep(np.stack(plan.bars), self.coverage.empty)
+        if plan.slots is not None:
+            slots = np.zeros(n, np.int64)
+            slots[rows] = plan.slots
+            sweep.harvest = new_store(slots, self.space.dtype)
+            self.store = sweep.harvest._replace(count=self.store.count)
+        wants_top = self.space.scale.top is None and self.sweeper.least is None
+        if wants_top and self.far_rows is None and rows is self.candidates:
+            self.far_rows = sweep.far_rows = []
+        bounds = np.zeros((len(plan.steps), n))
+        bounds[:, rows] = self.sweeper.run(rows, sweep, announce=True)
+        self.rungs = [
+            _Rung(self.step + step, *rung)
+            for step, *rung in zip(plan.steps, sweep.bars, bounds, strict=True)
+        ]
+        self.rungs[-1].harvest = sweep.harvest
+        self._climb()
+
+    def _climb(self) -> None:
+        """Take the bounds of the furthest rung that the real coverage has reached."""
+        for i in reversed(range(len(self.rungs))):
+            rung = self.rungs[i]
+            if rung.step <= self.step and (self.coverage.bar <= rung.bar).all():
+                rebound(self.search.queue, self.problem.ranking, rung.bounds, 2 * self.step)
+                self.store, self.rungs = rung.harvest or self.store, self.rungs[i + 1 :]
+                self.unbounded, self.recomputed = False, 0
+                return
+
+    def _in_store(self, row: int) -> bool:
+        return bool(self.store.count[row] != ABSENT)
+
+    def _decide(self, row: int) -> tuple[Array, Array, float]:
+        """A candidate's targets, exact losses and deciding gain, where no kernel can get them alone."""
+        if self.decided and self.decided[0] == self.step and self.space.alike(row, self.decided[1]):
+            return self.decided[2:]
+        if self._in_store(row):
+            targets = self.store.targets[self.store.start[row] :][: self.store.count[row]]
+            stored = self.store.losses[self.store.start[row] :][: len(targets)]
+            losses = stored.astype(float) if self.space.exact else self.space.losses(row, targets)
+        else:
+            targets, losses = self.sweeper.exact_row(row)
+        self.decided = (
+            self.step,
+            row,
+            targets,
+            losses,
+            deciding_gain(self.coverage, targets, losses, -1),
+        )
+        return self.decided[2:]
+
+    def gains(self, rows: Array) -> Array:
+        return np.array([self._decide(row)[2] for row in rows.tolist()])
+
+    def add(self, row: int) -> float:
+        was_empty = self.step == 0 and self.coverage.empty
+        if self._in_store(row) and self.search.source != store.ASKED:
+            gain = store.stored_gain(self.store, self.search, row, self.step, True)
+        else:
+            gain = deciding_gain(self.coverage, *self._decide(row)[:2], self.step)
+        self.step += 1
+        if was_empty:  # the first gains lacked their constant, so they bound nothing
+            self.unbounded = not self._in_store(row)
+            queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
+            queued["rank"], queued["row"] = np.inf, np.sort(queued["row"])
+        if self.rungs:
+            self._climb()
+        return gain
+
+    def add_all(self, rows: Array) -> list[float]:
+        """Only pairs that a tile shows to be live are computed exactly."""
+        if isinstance(self.space, Graph):
+            return super().add_all(rows)
+        gains: list[float] = []
+        targets = self.space.shape[1]
+        height = max(
+            1, min(self.sweeper.side, self.room // (2 * targets * self.space.dtype.itemsize), 256)
+        )
+        for first in range(0, len(rows), height):
+            block = rows[first : first + height]
+            for row, tile_row in zip(block.tolist(), self.sweeper.strip(block), strict=True):
+                live = np.flatnonzero(tile_row < self.coverage.bar[:targets]).astype(np.int32)
+                losses = (
+                    tile_row[live].astype(float)
+                    if self.space.exact
+                    else self.space.losses(row, live)
+                )
+                gains.append(deciding_gain(self.coverage, live, losses, self.step))
+                self.step += 1
+            self.resources.report("covering rows", len(gains), len(rows))
+        return gains
+
+    def outcome(self) -> tuple[Array, Array]:
+        return self.coverage.loss, self.coverage.owner
+
+    def farthest(self) -> float:
+        if self.far_rows is None:
+            self.far_rows = []
+            no_rungs = np.empty((0, len(self.coverage.bar)), self.space.dtype)
+            self.sweeper.run(
+                self.candidates, Sweep(no_rungs, far_rows=self.far_rows), announce=True
+            )
+        record = max(record for record, *_ in self.far_rows)
+        if self.space.exact:
+            return record
+        enough, side = record * self.space.far_share, self.sweeper.side // 2
+        tiles = [
+            (rows[i : i + side], slice(j, min(j + side, span.stop)))
+            for largest, rows, span in self.far_rows
+            if largest >= enough
+            for i in range(0, len(rows), side)
+            for j in range(span.start, span.stop, side)
+        ]
+        assert isinstance(self.space, Dense)
+        return max(self.resources.run(self.space.farthest_among, tiles))

@@ -1,0 +1,127 @@
+"""An upper bound on the gain of every candidate in a box.
+
+A target's gain t(u) never rises with the separation u, so the box's nearest point bounds it. That
+is loose by the size of the box. Where u = ‖a - v‖² and the profile is concave, t is convex and lies
+under its chord over the box's range of u. The chords sum to a concave quadratic in the candidate's
+position, whose maximum over the box is known, and is loose only by the square of the size.
+"""
+
+import math
+from typing import NamedTuple
+
+from handful.aliases import Array
+from handful.compiled.jit import inline
+from handful.compiled.lanes import (
+    WIDTH,
+    Real,
+    bits,
+    fma,
+    like,
+    load,
+    lowest_bit,
+    store,
+    total,
+    where,
+    widen,
+)
+from handful.engines.tree.layout import Index
+from handful.similarities.formula import SQUARES, Formula, accumulate, chord_end, loss
+
+
+class Targets(NamedTuple):
+    """The targets as bounds see them, in k-d order and in the engine's precision."""
+
+    formula: Formula
+    index: Index
+    weight: Array
+    least: Array
+    shrink: float  # see `formula.shrinkage`
+    slack: float  # see `Coverage`
+    tiny: float
+
+
+class Scratch(NamedTuple):
+    """One thread's working arrays. The box at hand is centre ± half."""
+
+    centre: Array
+    half: Array
+    pull: Array  # (dimensions, WIDTH)
+    groups: Array
+
+
+@inline
+def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
+    """Lower bounds on the losses from the box to a group of targets or boxes."""
+    index = targets.index
+    u = like(index.bar, 0.0)
+    for j in range(len(scratch.centre)):
+        low = load(index.low, (j, group))
+        high = load(index.high, (j, group - index.leaves)) if group >= index.leaves else low
+        gap = like(u, max(low - scratch.centre[j], scratch.centre[j] - high))
+        u = accumulate(targets.formula, u, max(gap - scratch.half[j], 0.0))
+    return loss(targets.formula, u * targets.shrink)
+
+
+@inline
+def groups_in_reach(targets: Targets, scratch: Scratch) -> slice:
+    """List the groups of targets that the box might improve, in order, in a part of `scratch.groups`."""
+    index, groups = targets.index, scratch.groups
+    groups[0] = len(index.bar) - WIDTH
+    head, tail = 0, 1
+    while head < tail and groups[head] >= index.leaves:
+        group = groups[head]
+        head += 1
+        live = bits(nearest_losses(targets, scratch, group) < load(index.bar, group))
+        while live:
+            groups[tail] = index.below[group - index.leaves + lowest_bit(live)]
+            tail += 1
+            live &= live - 1
+    return slice(head, tail)
+
+
+@inline
+def gain_bound(
+    targets: Targets, scratch: Scratch, groups: Array, empty: bool, is_point: bool
+) -> float:
+    """The bound for the box, given the groups in its reach. `empty`: nothing is covered yet."""
+    formula, index, centre, half = targets.formula, targets.index, scratch.centre, scratch.half
+    chords = formula.geometry == SQUARES and not is_point
+    zero = like(index.bar, 0.0)
+    lowest = like(zero, -math.inf) if empty else zero
+    gain, curvature = widen(0.0), widen(0.0)
+    for j in range(len(centre)):
+        store(scratch.pull, (j, 0), 0.0)
+    for group in groups:
+        near = middle = zero
+        far = like(zero, targets.tiny)
+        for j in range(len(centre)):
+            size = abs(like(zero, load(index.low, (j, group)) - centre[j]))
+            near = accumulate(formula, near, max(size - half[j], 0.0))
+            middle = fma(size, size, middle)
+            far = fma(size + half[j], size + half[j], far)
+        near = near * targets.shrink
+        now = zero if empty else load(index.bar, group)
+        weight, least = load(targets.weight, group), load(targets.least, group)
+        near_loss = loss(formula, near)
+        most = max(now - max(near_loss, least), lowest)
+        term = fma(abs(most), targets.slack, most) * weight
+        if chords:
+            far = far * (1 / targets.shrink)
+            fall = most - max(now - chord_end(formula, near, near_loss, far), lowest)
+            fall = where(near_loss < least, 0.0, max(fall, 0.0))  # t is not convex at a ceiling
+            slope = weight * fall / (far - near)
+            term = fma(slope, fma(far, targets.slack, near - middle), term)
+            wide_slope = widen(slope)
+            curvature += wide_slope
+            for j in range(len(centre)):
+                offset = load(index.low, (j, group)) - centre[j]
+                store(scratch.pull, (j, 0), fma(wide_slope, offset, load(scratch.pull, (j, 0))))
+        gain += widen(term)
+
+    bound, bend = total(gain), total(curvature)
+    if bend > 0:  # add the largest 2 ⟨x, pull⟩ - bend ‖x‖² over the box's offsets x
+        for j in range(len(centre)):
+            pull = abs(total(load(scratch.pull, (j, 0))))
+            x = min(pull / bend, half[j])
+            bound += x * (2 * pull - bend * x)
+    return bound

@@ -1,0 +1,160 @@
+"""The tree engine's state, and how it shares work between threads."""
+
+import numpy as np
+
+from handful.aliases import Array
+from handful.compiled.lanes import WIDTH
+from handful.constraints.base import Allowance
+from handful.engines.base import Engine, Problem
+from handful.engines.coverage import start_coverage
+from handful.engines.queue import NEVER, new_queue
+from handful.engines.tree.bounds import Scratch, Targets
+from handful.engines.tree.farthest import farthest_loss
+from handful.engines.tree.layout import arrange, build_index, lift_bars, root_size
+from handful.engines.tree.search import (
+    BOX_WORK,
+    NOT_YET,
+    WAITING,
+    Boxes,
+    Search,
+    advance,
+    bound_boxes,
+    exact_gain,
+    new_tally,
+)
+from handful.resources import Resources
+from handful.similarities.dense import Dense, Vectors
+from handful.similarities.formula import shrinkage
+
+_BOXES_PER_THREAD = 8
+_FARTHEST_TASK = 1 << 14
+
+
+def least_memory(space: Dense) -> int:
+    """The bytes that a run on the tree needs."""
+    candidates, targets = space.shape
+    coordinates = 8 * (space.dimensions + 2)
+    return candidates * (80 + 2 * coordinates) + targets * (150 + 2 * coordinates) + (1 << 16)
+
+
+class TreeEngine(Engine):
+    """Candidates and targets are held in k-d order; `rows` and `order` say where they came from."""
+
+    def __init__(self, problem: Problem, resources: Resources) -> None:
+        space = problem.space
+        assert isinstance(space, Dense)
+        self.resources = resources
+        points, targets = space.points(problem.candidates)
+        self.order = order = arrange(targets, resources)
+        self.rows = order if points is targets else arrange(points, resources)
+        self.rows = problem.candidates.astype(np.int32)[self.rows]
+        self.position = np.empty(space.shape[0], np.int32)
+        self.position[self.rows] = np.arange(len(self.rows), dtype=np.int32)
+
+        index = build_index(targets, space.dtype)
+        coverage = start_coverage(
+            space, problem.loss[order], problem.weight[order], problem.least[order]
+        )
+        index.bar[: index.leaves] = coverage.bar
+        lift_bars(index, np.arange(0, index.leaves, WIDTH, dtype=np.int32))
+        weight, least = coverage.rounded()
+        shrink = shrinkage(space.formula, points.shape[1], float(np.finfo(space.dtype).eps))
+        bounded = Targets(
+            space.formula, index, weight, least, shrink, coverage.slack, coverage.tiny
+        )
+        self.boxes = Boxes(bounded, points, self.rows, problem.ranking)
+
+        unscaled = np.ones(max(len(points), len(targets)))
+        queue = new_queue(len(points) + 2)
+        self.search = Search(
+            queue,
+            np.empty(
+                2 if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
+                queue.entries.dtype,
+            ),
+            new_tally(),
+            Vectors(space.formula, points, unscaled, targets, unscaled),
+            coverage._replace(bar=index.bar),
+            np.empty(len(targets), np.int32),
+            np.empty(len(targets)),
+        )
+        self.scratch = self._new_scratch()
+        self.step, self.empty = 0, coverage.empty
+        self._forget_bounds()
+
+    def _new_scratch(self) -> Scratch:
+        index = self.boxes.targets.index
+        dimensions, places = index.low.shape
+        floats = np.empty((2 + WIDTH) * dimensions + 16)[8:]  # clear of other threads' cache lines
+        centre, half, pull = (
+            floats[:dimensions],
+            floats[dimensions : 2 * dimensions],
+            floats[2 * dimensions : -8],
+        )
+        return Scratch(
+            centre, half, pull.reshape(-1, WIDTH), np.empty(places // WIDTH + WIDTH, np.int32)
+        )
+
+    def _forget_bounds(self) -> None:
+        self.search.queue.entries[1] = (np.inf, 0, NEVER, 0, root_size(len(self.rows)), False)
+        self.search.queue.length[0] = 1
+
+    def best(self, allowance: Allowance) -> int:
+        allowed = allowance.allowed
+        while True:
+            row = advance(self.boxes, self.search, self.scratch, allowed, self.step, self.empty)
+            if row != NOT_YET:
+                return row
+            self._bound_waiting_boxes(allowed)
+
+    def _bound_waiting_boxes(self, allowed: Array) -> None:
+        tally, threads = self.search.tally, self.resources.threads
+        waiting = self.search.batch[: tally[WAITING]]
+        share = -(-len(waiting) // threads)
+        tasks = [
+            (
+                self.boxes,
+                self._new_scratch(),
+                allowed,
+                waiting[i : i + share],
+                self.step,
+                self.empty,
+            )
+            for i in range(0, len(waiting), max(share, 1))
+        ]
+        tally[BOX_WORK] = sum(self.resources.run(bound_boxes, tasks)) // max(len(waiting), 1)
+
+    def _gain(self, row: int, pick: bool) -> float:
+        return exact_gain(
+            self.boxes, self.search, self.scratch, int(self.position[row]), self.step, pick
+        )
+
+    def gains(self, rows: Array) -> Array:
+        return np.array([self._gain(row, False) for row in rows.tolist()])
+
+    def add(self, row: int) -> float:
+        gain = self._gain(row, True)
+        self.step += 1
+        if self.empty:  # the first gains lacked their constant, so they bound nothing
+            self.empty = False
+            self._forget_bounds()
+        return gain
+
+    def outcome(self) -> tuple[Array, Array]:
+        coverage = self.search.coverage
+        loss, owner = np.empty_like(coverage.loss), np.empty_like(coverage.owner)
+        loss[self.order], owner[self.order] = coverage.loss, coverage.owner
+        return loss, owner
+
+    def farthest(self) -> float:
+        targets, points = self.boxes.targets, self.boxes.points
+        records = [(0.0, 0.0)]
+
+        def search(start: int) -> None:
+            cell, scratch = points[start : start + _FARTHEST_TASK], self._new_scratch()
+            records.append(
+                farthest_loss(targets.formula, targets.index, cell, scratch, max(records)[0])
+            )
+
+        self.resources.run(search, [(start,) for start in range(0, len(points), _FARTHEST_TASK)])
+        return max(records)[1]

@@ -1,0 +1,197 @@
+"""Find the best candidate: refresh a stale box, split a fresh one, decide a single row."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from handful.aliases import Array
+from handful.compiled.jit import inline, kernel
+from handful.compiled.lanes import bits, load, lowest_bit
+from handful.engines.coverage import Coverage, deciding_gain
+from handful.engines.queue import NEVER, Queue, Ranking, pop, push, rank, sink
+from handful.engines.tree.bounds import (
+    Scratch,
+    Targets,
+    gain_bound,
+    groups_in_reach,
+    nearest_losses,
+)
+from handful.engines.tree.layout import lift_bars
+from handful.similarities.dense import Vectors, exact_losses
+
+NONE_LEFT, NOT_YET = -1, -2
+
+# Work is counted in groups of 16 targets, each about 10 ns.
+_WORK_PER_CALL = 5_000_000  # then Python gets a turn, to notice Ctrl-C
+_WORK_FOR_THREADS = 1_500  # boxes that cost this much are worth handing to other threads
+
+# What `Search.tally` holds.
+WAITING = 0  # how many boxes of the batch await a bound
+BOX_WORK = 1  # what a box's bound last cost
+_KNOWN_AT, _KNOWN_STEP, _KNOWN_COUNT = 2, 3, 4  # whose losses `Search.losses` are
+
+
+def new_tally() -> Array:
+    """The tally of a search that has done nothing."""
+    return np.array([0, 0, 0, NEVER, 0])
+
+
+class Boxes(NamedTuple):
+    """What is needed to bound a box of candidates."""
+
+    targets: Targets
+    points: Array  # the candidates, in k-d order
+    rows: Array  # their row numbers
+    ranking: Ranking
+
+
+class Search(NamedTuple):
+    """The queue, and the exact losses of the point that was last decided."""
+
+    queue: Queue
+    batch: Array
+    tally: Array
+    vectors: Vectors
+    coverage: Coverage
+    live: Array
+    losses: Array
+
+
+@inline
+def _fit(boxes: Boxes, scratch: Scratch, allowed: Array, start: int, stop: int) -> tuple[int, bool]:
+    """Make the box at hand that of the allowed candidates: (their lowest row, is it a point?)."""
+    low, high, lowest = scratch.centre, scratch.half, len(allowed)
+    for j in range(len(low)):
+        low[j], high[j] = math.inf, -math.inf
+    for i in range(start, stop):
+        if allowed[boxes.rows[i]]:
+            lowest = min(lowest, boxes.rows[i])
+            for j in range(len(low)):
+                low[j], high[j] = min(low[j], boxes.points[i, j]), max(high[j], boxes.points[i, j])
+    is_point = True
+    for j in range(len(low)):
+        is_point &= low[j] == high[j]
+        centre = (low[j] + high[j]) / 2
+        scratch.half[j] = max(high[j] - centre, centre - low[j]) * (1 + boxes.targets.slack)
+        scratch.centre[j] = centre
+    return lowest, is_point
+
+
+@inline
+def _set_rank(boxes: Boxes, allowed: Array, box: np.void, gain: float) -> None:
+    """Lower a box's rank to the best that this gain gives any of its candidates."""
+    best = rank(boxes.ranking, box["row"], gain)
+    if len(boxes.ranking.score):
+        for row in boxes.rows[box["start"] : box["start"] + box["size"]]:
+            if allowed[row]:
+                best = max(best, rank(boxes.ranking, row, gain))
+    box["rank"] = min(box["rank"], best)
+
+
+@kernel
+def bound_boxes(
+    boxes: Boxes, scratch: Scratch, allowed: Array, batch: Array, step: int, empty: bool
+) -> int:
+    """Give each box a fresh bound, or size 0 if it has no allowed row. Returns the work done."""
+    work = 0
+    for i in range(len(batch)):
+        box = batch[i]
+        stop = min(box["start"] + box["size"], len(boxes.rows))
+        row, is_point = _fit(boxes, scratch, allowed, box["start"], stop)
+        if row == len(allowed):
+            box["size"] = 0
+            continue
+        groups = scratch.groups[groups_in_reach(boxes.targets, scratch)]
+        box["row"], box["stamp"], box["point"] = row, 2 * step, is_point
+        _set_rank(boxes, allowed, box, gain_bound(boxes.targets, scratch, groups, empty, is_point))
+        work += len(groups) + 10
+    return work
+
+
+@kernel
+def exact_gain(
+    boxes: Boxes, search: Search, scratch: Scratch, at: int, step: int, pick: bool
+) -> float:
+    """The deciding gain of the candidate at a position; if `pick`, it becomes a pick."""
+    tally, targets = search.tally, boxes.targets
+    known = tally[_KNOWN_STEP] == step
+    for j in range(len(scratch.centre)):
+        known &= boxes.points[at, j] == boxes.points[tally[_KNOWN_AT], j]
+        scratch.centre[j], scratch.half[j] = boxes.points[at, j], 0.0
+    groups = scratch.groups[groups_in_reach(targets, scratch)]
+    if not known:
+        count = 0
+        for group in groups:
+            live = bits(nearest_losses(targets, scratch, group) < load(targets.index.bar, group))
+            while live:
+                search.live[count] = group + lowest_bit(live)
+                count += 1
+                live &= live - 1
+        exact_losses(search.vectors, at, search.live[:count], search.losses)
+        tally[_KNOWN_AT], tally[_KNOWN_STEP], tally[_KNOWN_COUNT] = at, step, count
+    live_targets = search.live[: tally[_KNOWN_COUNT]]
+    gain = deciding_gain(search.coverage, live_targets, search.losses, step if pick else -1)
+    if pick:
+        lift_bars(targets.index, groups)
+    return gain
+
+
+@inline
+def _first_allowed(boxes: Boxes, allowed: Array, box: np.void) -> int:
+    for at in range(box["start"], min(box["start"] + box["size"], len(boxes.rows))):
+        if allowed[boxes.rows[at]]:
+            return at
+    return -1
+
+
+@kernel
+def advance(
+    boxes: Boxes, search: Search, scratch: Scratch, allowed: Array, step: int, empty: bool
+) -> int:
+    """The best allowed row, NONE_LEFT, or NOT_YET: bound any waiting boxes and call again."""
+    queue, batch, tally = search.queue, search.batch, search.tally
+    top = queue.entries[1]
+    work = 0
+    while work < _WORK_PER_CALL:
+        for i in range(tally[WAITING]):
+            if batch[i]["size"]:
+                push(queue, batch[i])
+        tally[WAITING] = waiting = 0
+        if queue.length[0] == 0:
+            return NONE_LEFT
+
+        if top["point"] and top["stamp"] == 2 * step:
+            gain = exact_gain(
+                boxes, search, scratch, _first_allowed(boxes, allowed, top), step, False
+            )
+            _set_rank(boxes, allowed, top, gain)
+            top["stamp"] += 1
+            sink(queue, 1)
+            work += tally[_KNOWN_COUNT] + 10
+            continue
+        if top["size"] == 1 and top["stamp"] == 2 * step + 1:
+            return top["row"]
+
+        shared = len(batch) > 2 and tally[BOX_WORK] > _WORK_FOR_THREADS
+        while waiting == 0 or (
+            shared
+            and waiting + 2 <= len(batch)
+            and queue.length[0] > 0
+            and not (top["point"] and top["stamp"] >= 2 * step)
+        ):
+            batch[waiting] = top
+            if top["stamp"] >= 2 * step:
+                batch[waiting]["size"] //= 2
+                batch[waiting + 1] = batch[waiting]
+                batch[waiting + 1]["start"] += batch[waiting]["size"]
+                waiting += 1
+            waiting += 1
+            pop(queue)
+        tally[WAITING] = waiting
+        if shared:
+            return NOT_YET
+        cost = bound_boxes(boxes, scratch, allowed, batch[:waiting], step, empty)
+        tally[BOX_WORK] = cost // waiting
+        work += cost
+    return NOT_YET

@@ -1,0 +1,163 @@
+"""`select` and its small companions: the calls that need no objective or constraint objects."""
+
+from typing import Any
+
+import numpy as np
+
+from handful import checks
+from handful.aliases import Array
+from handful.constraints.base import Allowance, Constraint
+from handful.constraints.partition import Partition, PerGroup
+from handful.greedy import as_constraints, finished, greedy
+from handful.objectives.base import Objective
+from handful.objectives.facility_location import FacilityLocation
+from handful.progress import running
+from handful.resources import Resources
+from handful.scoring import query_scores, scored
+from handful.selection import Selection
+from handful.similarities.catalogue import Binding, Similarity
+from handful.within_groups import select_within_groups
+
+_SIZE_FOR_SCORES = 0.1  # with `coverage`, k is unknown: scores are scaled as for this share
+
+
+def select(
+    X: Any,
+    k: float | None = None,
+    *,
+    similarity: Similarity = "euclidean",
+    coverage: float | None = None,
+    groups: Any = None,
+    caps: PerGroup | str | None = "proportional",
+    floors: PerGroup | None = None,
+    within_groups: bool = False,
+    given: Any = None,
+    targets: Any = None,
+    candidates: Any = None,
+    sample_weight: Any = None,
+    scores: Any = None,
+    query: Any = None,
+    score_weight: float = 0.5,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Selection:
+    """The k rows that best stand for X: exact greedy facility location.
+
+    Args:
+        X: The rows, shape (n, d): an array, data frame, tensor or SciPy sparse matrix. With a
+            precomputed similarity, the matrix of candidates by rows to cover.
+        k: How many rows to pick. A float in (0, 1] is a share of the rows, to the nearest row.
+        similarity: A name, an `Exponential`, or a function of two blocks of rows.
+        coverage: Stop once this share of the gap between the first pick and all rows is closed.
+        groups: A label for each row.
+        caps: The most picks from a group: "proportional" or "equal" to split k, one integer, a
+            mapping by label, or None for no cap.
+        floors: The fewest picks from a group: one integer, or a mapping by label.
+        within_groups: Whether a row is covered only by picks of its own group.
+        given: Rows already owned, as row numbers or as a 2-D array of outside vectors.
+        targets: The rows to cover, shape (m, d), if they are not X's own.
+        candidates: The only rows that may be picked, as row numbers or a mask.
+        sample_weight: What each covered row counts for. An integer equals repeating the row.
+        scores: Each row's quality or relevance, in any units; higher is better.
+        query: A vector. Each row's similarity to it is that row's score.
+        score_weight: From 0, which is pure coverage, to 1, which is the top k by score.
+        memory: The most working memory, in bytes or as text such as "2GB". By default half of
+            what is free.
+        threads: How many threads to use. By default one for each core.
+        progress: Whether to show a bar. By default one appears on a terminal or in a notebook
+            after two seconds.
+    """
+    f = FacilityLocation(
+        X,
+        similarity=similarity,
+        targets=targets,
+        sample_weight=sample_weight,
+        given=given,
+        candidates=candidates,
+    )
+    if coverage is not None and not 0 < checks.real(coverage, "coverage") <= 1:
+        raise ValueError(f"coverage is {coverage}. It must be a share in (0, 1], such as 0.95.")
+    if not 0 <= checks.real(score_weight, "score_weight") <= 1:
+        raise ValueError(f"score_weight is {score_weight}. It must be from 0 to 1.")
+    if scores is not None and query is not None:
+        raise ValueError("query makes the scores, so give scores or query, not both.")
+    if query is not None:
+        scores = query_scores(f, query)
+    elif scores is not None:
+        scores = checks.vector(scores, "scores", f.n)
+
+    splits_k = isinstance(caps, str) and caps == "proportional"
+    if k is None and coverage is None and (groups is None or splits_k or caps is None):
+        raise TypeError("Say how many rows to pick: give k, or coverage, or groups with caps.")
+    constraints: list[Constraint] = [] if k is None else as_constraints(k, f)
+    if groups is not None:
+        shares = f.weight if f.weighted and f.covers_own_rows else None
+        caps = None if splits_k and k is None else caps
+        constraints = [partition := _partition(f, groups, caps, floors, k, shares)]
+    elif within_groups or floors is not None or not splits_k:
+        raise ValueError("caps, floors and within_groups need groups: a label for each row.")
+
+    def mix(
+        coverage_part: FacilityLocation, rows: Array | slice, size: int, resources: Resources
+    ) -> Objective:
+        if scores is None:
+            return coverage_part
+        size = (
+            size
+            if coverage is None
+            else min(size, max(1, round(_SIZE_FOR_SCORES * coverage_part.n)))
+        )
+        return scored(coverage_part, scores[rows], score_weight, size, resources)
+
+    with running(memory, threads, progress) as resources:
+        if within_groups:
+            picks = select_within_groups(f, partition, mix, coverage, resources)
+        else:
+            size = 0 if scores is None else Allowance(f.eligible(), constraints).left
+            picks = greedy(mix(f, slice(None), size, resources), constraints, resources, coverage)
+        return finished(picks, constraints)
+
+
+def _partition(
+    f: FacilityLocation, groups: Any, caps: Any, floors: Any, k: float | None, shares: Array | None
+) -> Partition:
+    if hasattr(groups, "__len__") and not isinstance(groups, str) and len(groups) != f.n:
+        raise ValueError(
+            f"groups has {len(groups):,} labels, and X has {f.n:,} rows. Give one for each."
+        )
+    return Partition(groups, caps, floors=floors, k=k, sample_weight=shares)
+
+
+def similarity_matrix(
+    X: Any, *, similarity: Similarity = "euclidean", targets: Any = None
+) -> Array:
+    """s(a, v) for every pair, in float64, with a row for each candidate. For small X.
+
+    The arguments are `select`'s.
+    """
+    space = Binding(X, similarity, targets).space.in_precision(np.float64)
+    n, m = space.shape
+    with running() as resources:
+        if resources.room(16 * n * m) < 16 * n * m:
+            raise ValueError(
+                f"The {n:,} × {m:,} matrix would take {8 * n * m / 1e9:,.1f} GB. select needs no matrix."
+            )
+        if space.exact:
+            losses = space.tile(slice(0, n), slice(0, m))
+        else:
+            resources.keep_blas_serial()
+            space, columns = space.cached(resources.room(1 << 26)), np.arange(m, dtype=np.int32)
+            losses = np.stack(resources.run(space.losses, [(row, columns) for row in range(n)]))
+    return np.maximum((losses.max() if space.scale.top is None else space.scale.top) - losses, 0)
+
+
+def warmup() -> None:
+    """Compile, or load from the disk cache, what `select` uses on arrays, ahead of a first request."""
+    rng = np.random.default_rng(0)
+    for shape in [(40, 2), (40, 32), (1500, 32)]:
+        for dtype in (np.float32, np.float64):
+            X = rng.normal(size=shape).astype(dtype)
+            select(X, 20, progress=False)
+            select(X, 20, similarity="cosine", query=X[0], progress=False)
+    select(X[:40], 4, similarity="manhattan", progress=False)

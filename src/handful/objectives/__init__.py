@@ -1,0 +1,1 @@
+"""Objectives: set functions, each with a state that can name the best row to add."""

@@ -1,0 +1,230 @@
+"""What an objective is to the greedy, and how objectives add up."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from handful import checks
+from handful.aliases import Array
+from handful.constraints.base import Allowance
+from handful.engines.lazy import LazySearch
+from handful.engines.queue import Ranking
+from handful.progress import running
+from handful.resources import Resources
+from handful.selection import Selection
+
+
+class State(ABC):
+    """An objective at the picks so far."""
+
+    def __init__(self, ranking: Ranking) -> None:
+        self.ranking = ranking
+        self._search: LazySearch | None = None
+
+    @abstractmethod
+    def gains(self, rows: Array) -> Array:
+        """What each of these rows would add."""
+
+    @abstractmethod
+    def add(self, row: int) -> float:
+        """Pick a row, and return its gain."""
+
+    def add_all(self, rows: Array) -> list[float]:
+        """Pick these rows in order."""
+        return [self.add(row) for row in rows.tolist()]
+
+    def best(self, allowance: Allowance, step: int) -> int:
+        """The allowed row of highest rank after `step` picks, or -1 if none is allowed."""
+        self._search = self._search or LazySearch(np.flatnonzero(allowance.allowed), self.ranking)
+        return self._search.best(self.gains, allowance.allowed, step)
+
+    def selection(self, indices: Array, gains: Array) -> Selection:
+        """The result, given what `add` returned for each pick."""
+        return Selection(indices, gains, math.fsum(gains))
+
+    def share_covered(self) -> float:
+        """How much of the gap between the first pick and all rows is closed."""
+        raise TypeError("coverage only applies to facility location.")
+
+
+class Objective(ABC):
+    """A set function of n rows. Objectives can be added, and multiplied by numbers that are not negative."""
+
+    n: int
+    __array_ufunc__ = None  # so that a NumPy number times an objective is an objective
+
+    @abstractmethod
+    def start(self, ranking: Ranking, resources: Resources) -> State:
+        """The state at no picks."""
+
+    def eligible(self) -> Array:
+        """A mask of the rows that may be picked."""
+        return np.ones(self.n, bool)
+
+    def evaluate(
+        self,
+        rows: Any,
+        *,
+        memory: int | str | None = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Selection:
+        """The full `Selection` for any rows, taken in the order given. The options are `select`'s."""
+        indices = checks.row_numbers(rows, "rows", self.n)
+        with running(memory, threads, progress) as resources:
+            return self.evaluate_within(indices, resources)
+
+    def evaluate_within(self, indices: Array, resources: Resources) -> Selection:
+        """`evaluate`, for checked rows."""
+        state = self.start(Ranking(), resources)
+        return state.selection(indices, np.array(state.add_all(indices), float))
+
+    def __call__(self, rows: Any) -> float:
+        """The value of a set of rows."""
+        return self.evaluate(rows).value
+
+    def terms(self) -> list[tuple[float, "Objective"]]:
+        """This objective as a weighted sum."""
+        return [(1.0, self)]
+
+    def __add__(self, other: "Objective") -> "Objective":
+        if not isinstance(other, Objective):
+            return NotImplemented
+        if other.n != self.n:
+            raise ValueError(
+                f"Objectives of {self.n:,} and {other.n:,} rows cannot be added. Build both on the same rows."
+            )
+        return Sum(self.terms() + other.terms())
+
+    def __radd__(self, other: int) -> "Objective":
+        return self if other == 0 else NotImplemented  # the start of sum()
+
+    def __mul__(self, factor: float) -> "Objective":
+        if not 0 <= checks.real(factor, "An objective's factor") < math.inf:
+            raise ValueError(
+                f"An objective's factor is {factor}. It must be finite and not negative, to keep it submodular."
+            )
+        return Sum([(float(factor) * weight, term) for weight, term in self.terms()])
+
+    __rmul__ = __mul__
+
+
+class Modular(Objective):
+    """f(A) = Σ_{a∈A} score(a). Added to another objective, it does not slow it.
+
+    Args:
+        scores: A number for each row, of either sign.
+    """
+
+    def __init__(self, scores: Any) -> None:
+        self.scores = checks.vector(scores, "scores")
+        self.n = len(self.scores)
+
+    def start(self, ranking: Ranking, resources: Resources) -> State:
+        return _Scored(_Together([], ranking.plus(1.0, self.scores)), 1.0, self.scores)
+
+
+class Sum(Objective):
+    """f(A) = Σᵢ cᵢ fᵢ(A). The modular terms become the ranking's scores."""
+
+    def __init__(self, terms: list[tuple[float, Objective]]) -> None:
+        self._terms, self.n = terms, terms[0][1].n
+
+    def terms(self) -> list[tuple[float, Objective]]:
+        return self._terms
+
+    def eligible(self) -> Array:
+        return np.logical_and.reduce([term.eligible() for _, term in self._terms])
+
+    def start(self, ranking: Ranking, resources: Resources) -> State:
+        scores, others = np.zeros(self.n), []
+        for factor, term in self._terms:
+            if isinstance(term, Modular):
+                scores += factor * term.scores
+            else:
+                others.append((factor, term))
+        if len(others) == 1:
+            factor, term = others[0]
+            return _Scored(term.start(ranking.plus(factor, scores), resources), factor, scores)
+        states = [(factor, term.start(Ranking(), resources)) for factor, term in others]
+        return _Scored(_Together(states, ranking.plus(1.0, scores)), 1.0, scores)
+
+
+class _Together(State):
+    """A weighted sum of states."""
+
+    def __init__(self, states: list[tuple[float, State]], ranking: Ranking) -> None:
+        super().__init__(ranking)
+        self.states = states
+        self.parts: list[list[float]] = []
+
+    def gains(self, rows: Array) -> Array:
+        return sum(
+            (factor * state.gains(rows) for factor, state in self.states), np.zeros(len(rows))
+        )
+
+    def add(self, row: int) -> float:
+        self.parts.append([state.add(row) for _, state in self.states])
+        return sum(
+            factor * gain for (factor, _), gain in zip(self.states, self.parts[-1], strict=True)
+        )
+
+    def selection(self, indices: Array, gains: Array) -> Selection:
+        columns = np.reshape(self.parts, (len(indices), len(self.states))).T
+        results = [
+            state.selection(indices, column)
+            for (_, state), column in zip(self.states, columns, strict=True)
+        ]
+        factors = [factor for factor, _ in self.states]
+        labelled = next(
+            (result for result in results if result.labels is not None),
+            Selection(indices, gains, 0.0),
+        )
+        return replace(
+            labelled,
+            gains=sum(
+                (c * result.gains for c, result in zip(factors, results, strict=True)),
+                np.zeros(len(indices)),
+            ),
+            value=math.fsum(c * result.value for c, result in zip(factors, results, strict=True)),
+        )
+
+
+class _Scored(State):
+    """factor · state + scores, where the state's own ranking already has both."""
+
+    def __init__(self, state: State, factor: float, scores: Array) -> None:
+        super().__init__(state.ranking)
+        self.state, self.factor, self.scores = state, factor, scores
+        self.own_gains: list[float] = []
+
+    def gains(self, rows: Array) -> Array:
+        return self.factor * self.state.gains(rows) + self.scores[rows]
+
+    def add(self, row: int) -> float:
+        self.own_gains.append(self.state.add(row))
+        return self.factor * self.own_gains[-1] + float(self.scores[row])
+
+    def add_all(self, rows: Array) -> list[float]:
+        self.own_gains += (gains := self.state.add_all(rows))
+        return (self.factor * np.array(gains) + self.scores[rows]).tolist()
+
+    def best(self, allowance: Allowance, step: int) -> int:
+        return self.state.best(allowance, step)
+
+    def selection(self, indices: Array, gains: Array) -> Selection:
+        own, scores = (
+            self.state.selection(indices, np.array(self.own_gains, float)),
+            self.scores[indices],
+        )
+        return replace(
+            own,
+            gains=self.factor * own.gains + scores,
+            value=self.factor * own.value + math.fsum(scores),
+        )
+
+    def share_covered(self) -> float:
+        return self.state.share_covered()

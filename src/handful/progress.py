@@ -1,0 +1,64 @@
+"""The progress bar, and the options that every run takes."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+
+from handful import checks
+from handful.resources import Resources
+
+_PATIENCE = 2.0  # seconds before a bar appears unasked
+
+
+class _Bar:
+    """One bar, which starts again with each stage of a run."""
+
+    def __init__(self, delay: float) -> None:
+        self.due = time.monotonic() + delay
+        self.bar: Any = None
+        self.stage = ""
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if stage != self.stage:
+            if time.monotonic() < self.due:
+                return
+            from tqdm import tqdm
+
+            self.close()
+            shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
+            self.bar = tqdm(
+                desc=stage, total=total, initial=done, leave=False, bar_format=shape, miniters=1
+            )
+            self.stage = stage
+        self.bar.update(done - self.bar.n)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+def _someone_is_watching() -> bool:
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+@contextmanager
+def running(
+    memory: int | str | None = None, threads: int | None = None, progress: bool | None = None
+) -> Iterator[Resources]:
+    """The resources for one run, from the user's options."""
+    limit = None if memory is None else checks.memory(memory)
+    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    count = cores if threads is None else checks.whole(threads, "threads", least=1)
+    if progress not in (None, True, False):
+        raise TypeError(f"progress must be True, False or None, not {progress!r}.")
+    bar = _Bar(0.0 if progress else _PATIENCE)
+    shown = _someone_is_watching() if progress is None else progress
+    try:
+        with Resources(limit, count, bar.report if shown else None) as resources:
+            yield resources
+    finally:
+        bar.close()

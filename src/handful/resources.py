@@ -1,0 +1,156 @@
+"""What one run may use: memory, threads, and a place to report its progress."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+Report = Callable[[str, int, int], None]
+"""Told what is being done, and how much of how much."""
+
+_ALWAYS_FREE = 64 << 20  # a run that wants no more than this does not ask the system
+
+# (limit, use, statistics) of the memory controller, in cgroups v2 and v1.
+_CGROUP_FILES = [
+    ("memory.max", "memory.current", "memory.stat"),
+    ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes", "memory/memory.stat"),
+]
+
+
+def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The bytes that this process could still take, within its container if it is in one."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    for names in _CGROUP_FILES:
+        try:
+            limit, used, statistics = ((cgroup / name).read_text() for name in names)
+        except OSError:
+            continue
+        if limit.strip() != "max":
+            counts = dict(line.split() for line in statistics.splitlines())
+            reclaimable = int(counts.get("total_inactive_file", counts.get("inactive_file", 0)))
+            free = min(free, int(limit) - int(used) + reclaimable)
+    return free
+
+
+class Resources:
+    """A memory limit (by default half of what is free) and a pool that starts on first use."""
+
+    def __init__(self, memory: int | None, threads: int, report: Report | None = None) -> None:
+        self.memory, self.threads = memory, threads
+        self.report: Report = report or (lambda *_: None)
+        self.stopping = threading.Event()
+        self.parts = 1  # how many such limits make up the user's
+        self._pool: ThreadPoolExecutor | None = None
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def keep_blas_serial(self) -> None:
+        """For the rest of the run, keep BLAS from claiming the cores that the pool uses."""
+        self._held.enter_context(_serial_blas())
+
+    def room(self, wanted: int) -> int:
+        """As much of `wanted` bytes as the limit allows."""
+        if self.memory is None:
+            if wanted <= _ALWAYS_FREE:
+                return wanted
+            self.memory = max(free_memory() // 2, _ALWAYS_FREE)
+        return min(wanted, self.memory)
+
+    def require(self, least: int) -> None:
+        """Refuse a run that cannot keep to the limit."""
+        if self.room(least) < least:
+            limit, least = self.room(least) * self.parts, least * self.parts
+            raise ValueError(
+                f"memory is {limit:,} bytes, and this input needs {least:,}. "
+                f'Pass memory="{-(-least // 1_000_000)}MB" or more.'
+            )
+
+    def share(self, parts: int) -> "Resources":
+        """An equal part of the threads and memory, for one of several runs inside this one."""
+        memory = self.room(1 << 62) // parts
+        part = Resources(memory, self.threads // parts, lambda *_: self._heed_stop())
+        part.stopping, part.parts = self.stopping, self.parts * parts
+        return part
+
+    def _heed_stop(self) -> None:
+        if self.stopping.is_set():
+            raise InterruptedError
+
+    def run(self, work: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
+        """work(*task) for each task. This thread takes its turn, so it sees Ctrl-C between tasks."""
+        results: list[Any] = [None] * len(tasks)
+        turns = iter(range(len(tasks)))
+
+        def drain() -> None:
+            for turn in turns:
+                self._heed_stop()
+                results[turn] = work(*tasks[turn])
+
+        helpers = []
+        if len(tasks) > 1 and self.threads > 1:
+            self._pool = self._pool or self._held.enter_context(
+                ThreadPoolExecutor(self.threads - 1, "handful")
+            )
+            helpers = [self._pool.submit(drain) for _ in range(min(self.threads, len(tasks)) - 1)]
+        try:
+            drain()
+            for helper in helpers:
+                helper.result()
+        except BaseException:
+            self.stopping.set()
+            raise
+        return results
+
+
+class _Blas:
+    """BLAS's thread count belongs to the process: the first run in lowers it, the last restores it."""
+
+    lock = threading.Lock()
+    runs = 0
+    limiter: Any = None
+
+    @classmethod
+    def after_fork(cls) -> None:
+        """The runs of other threads do not go on in a child."""
+        if cls.runs:
+            cls.limiter.restore_original_limits()
+        cls.lock, cls.runs = threading.Lock(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_Blas.after_fork)
+
+
+@cache
+def _blas_libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def _serial_blas() -> Iterator[None]:
+    with _Blas.lock:
+        if not _Blas.runs:
+            _Blas.limiter = _blas_libraries().limit(limits=1)
+        _Blas.runs += 1
+    try:
+        yield
+    finally:
+        with _Blas.lock:
+            _Blas.runs -= 1
+            if not _Blas.runs:
+                _Blas.limiter.restore_original_limits()

@@ -1,0 +1,50 @@
+"""How `scores=` and `query=` are mixed with coverage."""
+
+from typing import Any
+
+import numpy as np
+
+from handful import checks
+from handful.aliases import Array
+from handful.engines.queue import Ranking
+from handful.objectives.base import Modular, Objective
+from handful.objectives.facility_location import FacilityLocation
+from handful.resources import Resources
+from handful.similarities.catalogue import PRECOMPUTED
+from handful.similarities.space import scattered
+
+
+def query_scores(f: FacilityLocation, query: Any) -> Array:
+    """Each row's similarity to the query, less a constant."""
+    if f.similarity in PRECOMPUTED:
+        raise ValueError(
+            "query needs rows of features. With a precomputed matrix, pass scores instead."
+        )
+    row = f.binding.read(
+        query if checks.is_table(query) else checks.vector(query, "query")[None], "query"
+    )
+    if row.shape[0] != 1:
+        raise ValueError(
+            f"query has {row.shape[0]} rows, and must be one. To serve many queries, pass them as targets."
+        )
+    return -f.space.losses_to(row)
+
+
+def scored(
+    f: FacilityLocation, scores: Array, weight: float, k: int, resources: Resources
+) -> Objective:
+    """(1 - weight) · f + weight · scores, with the scores in f's units.
+
+    The least score becomes 0, and one standard deviation becomes what a row taken at random adds to
+    about k others. So scores and gains differ between rows by about as much.
+    """
+    eligible = np.flatnonzero(f.eligible())
+    if weight == 0 or k == 0 or np.ptp(scores[eligible]) == 0:
+        return f
+    if weight == 1:  # places in place of scores, so that no two are rounded together
+        return 0 * f + Modular(1 + np.unique(scores, return_inverse=True)[1])
+    rows = eligible[scattered(min(k + 16, len(eligible)), len(eligible))]
+    gains = f.start(Ranking(), resources).add_all(rows)
+    typical = float(np.mean(gains[max(1, min(k // 2, len(gains) - 1)) :])) or 1.0
+    shifted = (scores - scores[eligible].min()) / np.ptp(scores[eligible])
+    return (1 - weight) * f + Modular(shifted * (weight * typical / shifted[eligible].std()))

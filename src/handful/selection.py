@@ -1,0 +1,85 @@
+"""The result of every selection."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from handful.aliases import Array
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class ZeroGainWarning(UserWarning):
+    """Some picks added nothing to the objective, so only their row numbers chose them."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Selection:
+    """The picks, and what they stand for. It holds none of the data.
+
+    It works as an index (`X[picks]`), and iterates over the row numbers. `labels`, `weights`,
+    `similarities` and `cost` are None where the objective has no such thing.
+
+    Attributes:
+        indices: Row numbers, in the order picked. Shape (k,).
+        gains: What each pick added to the value. Shape (k,).
+        value: The objective's value, with the coverage of any given rows.
+        labels: For each covered row, the position in `indices` of its most similar pick (the
+            earliest, on a tie), or -1 if it has none or a given row stands for it.
+        weights: How many rows, or how much sample weight, each pick stands for. Shape (k,).
+        similarities: Each covered row's similarity to its pick.
+        cost: For the distance similarities, the (weighted) summed distance to the nearest pick.
+        groups: Each pick's group label, if there were groups.
+        stop_reason: Why there are no more picks.
+    """
+
+    indices: Array
+    gains: Array
+    value: float
+    labels: Array | None = None
+    weights: Array | None = None
+    similarities: Array | None = None
+    cost: float | None = None
+    groups: list[Hashable] | None = None
+    stop_reason: str = "these rows were asked for"
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.indices.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.indices, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        first = ", ".join([*map(str, self.indices[:5]), *["..."] * (len(self) > 5)])
+        cost = "" if self.cost is None else f", cost={self.cost:.6g}"
+        return f"Selection({len(self):,} picks [{first}], value={self.value:.6g}{cost}; {self.stop_reason})"
+
+    def by_group(self) -> dict[Hashable, Array]:
+        """The row numbers picked from each group that has any, in the order picked."""
+        if self.groups is None:
+            raise ValueError("This selection was made without groups. Pass groups= to select.")
+        rows: dict[Hashable, list[int]] = {}
+        for group, row in zip(self.groups, self, strict=True):
+            rows.setdefault(group, []).append(row)
+        return {group: np.array(picked) for group, picked in rows.items()}
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A pandas table with a line for each pick: row, gain, and any weight and group."""
+        from handful.extras import require
+
+        columns = {
+            "row": self.indices,
+            "gain": self.gains,
+            "weight": self.weights,
+            "group": self.groups,
+        }
+        frame = require("pandas", "pandas").DataFrame(
+            {name: v for name, v in columns.items() if v is not None}
+        )
+        return frame.rename_axis("pick")

@@ -1,0 +1,117 @@
+"""Every built-in similarity of two vectors, as a geometry and a profile.
+
+The geometry gives a pair its *separation* u. The profile, which never falls as u grows, turns
+that into the pair's *loss*, and the similarity is a constant minus the loss. Engines work on
+losses alone, so no constant ever swamps a difference. The functions here take floats or lanes.
+"""
+
+import math
+from typing import NamedTuple
+
+from handful.compiled import elementary  # noqa: F401  (teaches `math` to take lanes)
+from handful.compiled.jit import inline
+from handful.compiled.lanes import WIDTH, Real, fma, largest, load, total, where, widen
+from handful.aliases import Array
+
+EARTH_RADIUS = 6371.0088  # km; the IUGG mean radius
+
+# Geometries, for a difference δ = a - v.
+SQUARES = 0  # Σ δ²
+SIZES = 1  # Σ |δ|
+POWERS = 2  # Σ |δ|ᵖ
+LARGEST = 3  # max |δ|
+PRODUCT = 4  # -⟨a, v⟩²
+
+# Profiles.
+LINEAR = 0  # u
+ROOT = 1  # √u
+ARC = 2  # the great circle over a chord of squared length u, in km
+DECAY = 3  # -exp(-rate · u)
+SHALLOW = 4  # 1 - exp(-rate · u), which keeps its digits when every similarity is nearly 1
+ANGLE = 5  # u / 4, which is (1 - cos) / 2 on unit vectors
+
+ANGLE_NOISE = 2.0**-49  # two unit vectors this close differ only by the rounding of their scaling
+
+
+class Formula(NamedTuple):
+    """A geometry and a profile, with their parameters."""
+
+    geometry: int
+    profile: int
+    p: float = 2.0
+    rate: float = 1.0
+    horizon: float = 746.0  # DECAY is zero once rate · u reaches this; float64's exp is by 746
+
+
+@inline
+def accumulate(formula: Formula, u: Real, size: Real) -> Real:
+    """The separation so far, with one more coordinate's |δ| in it."""
+    if formula.geometry == SQUARES:
+        return fma(size, size, u)
+    if formula.geometry == SIZES:
+        return u + size
+    if formula.geometry == LARGEST:
+        return max(u, size)
+    return u + math.pow(size, formula.p)
+
+
+@inline
+def separation(formula: Formula, a: Array, a_scale: float, v: Array, v_scale: float) -> float:
+    """The float64 separation of two scaled rows, to the same last bit wherever it is called."""
+    body = len(a) - len(a) % WIDTH
+    u = 0.0
+    if body:
+        lanes = widen(0.0)
+        for j in range(0, body, WIDTH):
+            x, y = widen(load(a, j)) * a_scale, widen(load(v, j)) * v_scale
+            if formula.geometry == PRODUCT:
+                lanes = fma(x, y, lanes)
+            else:
+                lanes = accumulate(formula, lanes, abs(x - y))
+        u = largest(lanes) if formula.geometry == LARGEST else total(lanes)
+    for j in range(body, len(a)):
+        if formula.geometry == PRODUCT:
+            u = fma(a[j] * a_scale, v[j] * v_scale, u)
+        else:
+            u = accumulate(formula, u, abs(a[j] * a_scale - v[j] * v_scale))
+    return -u * u if formula.geometry == PRODUCT else u
+
+
+@inline
+def loss(formula: Formula, u: Real) -> Real:
+    """The loss at separation u."""
+    if formula.profile == ROOT:
+        return math.sqrt(u)
+    if formula.profile == ARC:
+        return math.asin(min(0.5 * math.sqrt(u), 1.0)) * (2 * EARTH_RADIUS)
+    if formula.profile == ANGLE:
+        return where(u < ANGLE_NOISE**2, 0.0, u * 0.25)
+    u = u * formula.rate
+    if formula.profile == DECAY:
+        return where(u < formula.horizon, -math.exp(-u), 0.0)
+    if formula.profile == SHALLOW:
+        return -math.expm1(-u)
+    return u
+
+
+@inline
+def chord_end(formula: Formula, near: Real, near_loss: Real, far: Real) -> Real:
+    """A loss at `far` such that the line to it from (near, near_loss) stays under the profile.
+
+    A concave profile lies above its chords, so that is the loss at `far` itself. ARC is convex
+    past 90° (u = 2), where its slope is least: there the line keeps the least slope in its range.
+    DECAY is concave but for its step to zero at the horizon, which the line ignores.
+    """
+    smooth = Formula(formula.geometry, formula.profile, formula.p, formula.rate, math.inf)
+    end = loss(smooth, far)
+    if formula.profile == ARC:
+        flattest = min(max(near, 2.0), 3.99)
+        slope = EARTH_RADIUS / math.sqrt(flattest * (4.0 - flattest))
+        end = where(far < 2.0, end, min(end, fma(slope, min(far, 4.0) - near, near_loss)))
+    return end
+
+
+def shrinkage(formula: Formula, dimensions: int, epsilon: float) -> float:
+    """A factor that takes a separation summed at machine precision `epsilon` below the true one."""
+    of_powers = 100 + 2 * formula.p if formula.geometry == POWERS else 0
+    return max(0.0, 1 - (dimensions / 2 + 4 + of_powers) * epsilon)

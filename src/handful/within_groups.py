@@ -1,0 +1,138 @@
+"""Selection in which a row is covered only by picks of its own group.
+
+The groups do not affect each other's gains, so each runs alone, as far as it could be allowed to.
+The one greedy loop then interleaves their picks under the limits that they share.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from handful.aliases import Array
+from handful.constraints.base import Allowance, Constraint, Size
+from handful.constraints.partition import Partition
+from handful.engines.queue import Ranking
+from handful.greedy import COVERED, greedy
+from handful.objectives.base import Objective, State
+from handful.objectives.facility_location import FacilityLocation
+from handful.resources import Resources
+from handful.selection import Selection
+
+Mix = Callable[[FacilityLocation, Array, int, Resources], Objective]
+"""Makes a group's objective from its facility location, its rows and its number of picks."""
+
+
+def select_within_groups(
+    f: FacilityLocation,
+    partition: Partition,
+    mix: Mix,
+    coverage: float | None,
+    resources: Resources,
+) -> Selection:
+    """Each group's own greedy picks, at least one of them, best gains first."""
+    if not f.covers_own_rows:
+        raise ValueError(
+            "within_groups needs the covered rows' groups, so it does not go with targets or a matrix that is not square."
+        )
+    eligible, partition = f.eligible(), copy.copy(partition)
+    partition.limits(eligible)
+    pickable = np.bincount(partition.codes[eligible], minlength=len(partition.labels)) > 0
+    if partition.k is not None and partition.k < pickable.sum():
+        raise ValueError(
+            f"k is {partition.k}, and within_groups gives each of the {pickable.sum():,} groups a pick. Raise k to at least {pickable.sum():,}."
+        )
+    if len(capped := np.flatnonzero(pickable & (partition.caps == 0))):
+        raise ValueError(
+            f"caps is 0 for the group {partition.labels[capped[0]]!r}, and within_groups gives every group a pick."
+        )
+    partition.floors = np.maximum(partition.floors, pickable)
+    limits, members = partition.limits(eligible).tolist(), partition.members()
+    done: list[int] = []
+
+    def run(group: int, at_once: int, prefix: Array | None = None) -> Selection:
+        rows, part = members[group], f.part(members[group], members[group])
+        part.candidates = part.candidates if len(part.candidates) else np.arange(len(rows))
+        with resources.share(at_once) as own:
+            objective = mix(part, rows, limits[group], own)
+            if prefix is not None:
+                return objective.evaluate_within(prefix, own)
+            limit: Constraint = Size(limits[group])
+            if coverage is not None:
+                limit = Partition(
+                    np.zeros(len(rows), int), limits[group], floors=int(partition.floors[group])
+                )
+            picks = greedy(objective, [limit], own, coverage)
+        done.append(len(rows))
+        resources.report("selecting in groups", sum(done), f.n)
+        return picks
+
+    # A group that is most of the work gets every thread. The others get one each.
+    work = np.array([len(rows) for rows in members], float) ** 2
+    large = work * resources.threads > work.sum()
+    results = {group: run(group, 1) for group in np.flatnonzero(large).tolist()}
+    rest = [group for group in np.argsort(-work).tolist() if not large[group]]
+    results |= zip(
+        rest, resources.run(run, [(group, resources.threads) for group in rest]), strict=True
+    )
+
+    sequences = [(members[g][results[g].indices], results[g].gains) for g in range(len(members))]
+    merged = greedy(_Replay(f.n, sequences), [partition], resources)
+    taken = np.bincount(partition.codes[merged.indices], minlength=len(members))
+    for group, result in results.items():
+        if taken[group] < len(result):
+            results[group] = run(group, 1, result.indices[: taken[group]])
+    reason = (
+        COVERED
+        if coverage is not None
+        and any(r.stop_reason == COVERED for r in results.values())
+        and len(merged) != partition.k
+        else merged.stop_reason
+    )
+    return _join(
+        replace(merged, stop_reason=reason), members, [results[g] for g in range(len(members))], f
+    )
+
+
+def _join(
+    merged: Selection, members: list[Array], results: list[Selection], f: FacilityLocation
+) -> Selection:
+    position = np.full(f.n, -1)
+    position[merged.indices] = np.arange(len(merged))
+    labels, similarities = np.empty(f.n, np.int64), np.empty(f.n)
+    weights = np.zeros(len(merged), float if f.weighted else np.int64)
+    for rows, result in zip(members, results, strict=True):
+        positions = position[rows[result.indices]]
+        labels[rows] = np.append(positions, -1)[result.labels]
+        similarities[rows], weights[positions] = result.similarities, result.weights
+    value = math.fsum(result.value for result in results)
+    cost = math.fsum(result.cost or 0 for result in results) if f.space.scale.is_distance else None
+    return replace(
+        merged, value=value, labels=labels, weights=weights, similarities=similarities, cost=cost
+    )
+
+
+class _Replay(Objective, State):
+    """Sequences of picks whose gains are known. Only the next of each sequence is on offer."""
+
+    def __init__(self, n: int, sequences: list[tuple[Array, Array]]) -> None:
+        self.n, self.gain = n, np.zeros(n)
+        keys = np.full(n, -np.inf)
+        for rows, gains in sequences:
+            self.gain[rows], keys[rows] = gains, np.minimum.accumulate(gains)
+        in_order = np.concatenate([rows for rows, _ in sequences])
+        self.order = iter(in_order[np.argsort(-keys[in_order], kind="stable")].tolist())
+
+    def start(self, ranking: Ranking, resources: Resources) -> State:
+        return self
+
+    def best(self, allowance: Allowance, step: int) -> int:
+        return next((row for row in self.order if allowance.allowed[row]), -1)
+
+    def gains(self, rows: Array) -> Array:
+        return self.gain[rows]
+
+    def add(self, row: int) -> float:
+        return float(self.gain[row])
