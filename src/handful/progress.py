@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numba
-
 from handful import checks
-from handful.resources import Resources
+from handful.resources import CORES, Resources
 
 _PATIENCE = 2.0  # seconds before a bar appears unasked
 
@@ -51,8 +49,7 @@ def running(
 ) -> Iterator[Resources]:
     """The resources for one run, from the user's options."""
     limit = None if memory is None else checks.memory(memory)
-    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    count = cores if threads is None else checks.whole(threads, "threads", least=1)
+    count = CORES if threads is None else checks.whole(threads, "threads", least=1)
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
     bar = _Bar(0.0 if progress else _PATIENCE)

@@ -9,7 +9,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numba
+
 T = TypeVar("T")
+
+CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 Report = Callable[[str, int, int], None]
 """Told what is being done, and how much of how much."""
@@ -61,13 +65,17 @@ class Resources:
         """For the rest of the run, keep BLAS from claiming the cores that the pool uses."""
         self._held.enter_context(_serial_blas())
 
+    def limit(self, most: int) -> int:
+        """The limit in bytes, for a job that could use at most `most`."""
+        if self.memory is None:
+            if most <= _ALWAYS_FREE:
+                return 1 << 50
+            self.memory = max(free_memory() // 2, _ALWAYS_FREE)
+        return self.memory
+
     def room(self, wanted: int) -> int:
         """As much of `wanted` bytes as the limit allows."""
-        if self.memory is None:
-            if wanted <= _ALWAYS_FREE:
-                return wanted
-            self.memory = max(free_memory() // 2, _ALWAYS_FREE)
-        return min(wanted, self.memory)
+        return min(wanted, self.limit(wanted))
 
     def require(self, least: int) -> None:
         """Refuse a run that cannot keep to the limit."""

@@ -54,8 +54,8 @@ def _exponent_limit(typing: Any, x: Any) -> Any:
 
 @inline
 def _reduce(x: Real) -> tuple[Real, Real]:
-    """(s, q) with e^x = s (1 + q). An x out of range counts as the nearest one in range."""
-    x = min(max(x, -_exponent_limit(x)), _exponent_limit(x))
+    """(s, q) with e^x = s (1 + q). An x too far below zero counts as the limit."""
+    x = max(x, -_exponent_limit(x))
     k = rint(x * (1 / _LN2))
     r = fma(k, -_LN2_TAIL, fma(k, -_LN2_HEAD, x))
     return two_to(k), r * horner(r, _EXPM1_SHORT, _EXPM1)
@@ -81,7 +81,7 @@ def _pow(x: Real, p: float) -> Real:
     z = (mantissa - 1.0) / (mantissa + 1.0)
     log = fma(k, _LN2, z * horner(z * z, _ATANH_SHORT, _ATANH))
     vanishes = min(log, log * p) < -_exponent_limit(x)
-    return where(vanishes, 0.0, math.exp(log * p))
+    return where(vanishes, 0.0, math.exp(min(log * p, _exponent_limit(x))))
 
 
 @_for_lanes(math.asin)

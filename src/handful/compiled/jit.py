@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba._dispatcher import compute_fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,6 +22,20 @@ def kernel(function: F) -> F:
     with suppress(RuntimeError):  # no folder is writable: compile in each process
         compiled.enable_caching()
     return cast(F, compiled)
+
+
+_entries: dict[tuple[Any, bytes], Any] = {}
+
+
+def direct(compiled: F, *example: Any) -> F:
+    """A kernel's entry for arguments of exactly the example's types, which it does not check.
+
+    Working out the types of nested tuples takes numba longer than a step of a small run takes.
+    """
+    key = (compiled, compute_fingerprint(example))
+    if key not in _entries:
+        _entries[key] = cast(Any, compiled).compile(tuple(map(numba.typeof, example)))
+    return cast(F, _entries[key])
 
 
 def inline(function: F) -> F:

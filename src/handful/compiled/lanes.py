@@ -12,10 +12,13 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from handful.aliases import Array
 
 WIDTH = 16
 
@@ -29,6 +32,14 @@ _I32 = ir.IntType(32)
 def padded(count: int) -> int:
     """The least whole number of lanes that holds `count` values, in values."""
     return -(-count // WIDTH) * WIDTH
+
+
+def aligned(shape: int | tuple[int, int], dtype: Any) -> Array:
+    """A new array that starts on a cache line, so that no lanes in it straddle two."""
+    size, width = math.prod(shape) if isinstance(shape, tuple) else shape, np.dtype(dtype).itemsize
+    array = np.empty(size + WIDTH, dtype)
+    skip = -array.__array_interface__["data"][0] % 64 // width
+    return array[skip : skip + size].reshape(shape)
 
 
 class Lanes(types.Type):
@@ -171,6 +182,16 @@ def widen(typing: Any, x: Any) -> Any:
         return _convert(context, builder, values[0], x, signature.return_type)
 
     return Lanes(types.float64)(x), generate
+
+
+@intrinsic
+def one_for_each(typing: Any, items: Any, x: Any) -> Any:
+    """A tuple of copies of x, as long as the tuple `items`. Unlike an array, it stays in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(builder, signature.return_type, [values[1]] * len(items))
+
+    return types.UniTuple(x, len(items))(items, x), generate
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -2,8 +2,9 @@
 
 from handful.engines.base import Engine, Problem
 from handful.engines.pairs.engine import PairsEngine
+from handful.engines.pairs.sweep import ONE_TASK
 from handful.engines.tree import engine as tree
-from handful.resources import Resources
+from handful.resources import CORES, Resources
 from handful.similarities.dense import Dense
 from handful.similarities.formula import PRODUCT, SQUARES
 
@@ -26,5 +27,6 @@ def start_engine(problem: Problem, resources: Resources) -> Engine:
         if tree_is_quicker(space, len(problem.candidates) * space.shape[1]):
             resources.require(needed)
             return tree.TreeEngine(problem, resources)
-    resources.keep_blas_serial()
+    if resources.threads < CORES or space.shape[0] * space.shape[1] > ONE_TASK:
+        resources.keep_blas_serial()
     return PairsEngine(problem, resources)

@@ -7,7 +7,7 @@ import numpy as np
 
 from handful.aliases import Array
 from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import padded
+from handful.compiled.lanes import aligned, padded
 from handful.similarities.space import Space
 
 PROFILE_ULPS = 4  # no profile, on lanes, is off by more than this many machine epsilons
@@ -37,7 +37,8 @@ class Coverage(NamedTuple):
 
     def rounded(self) -> tuple[Array, Array]:
         """The weights and least losses for bounds: in the bar's precision, and in whole lanes."""
-        weight, least = np.zeros((2, padded(len(self.loss))), self.bar.dtype)
+        weight, least = both = aligned((2, padded(len(self.loss))), self.bar.dtype)
+        both[:] = 0
         weight[: len(self.loss)] = self.weight
         least[: len(self.loss)] = self.least * np.where(
             self.least > 0, 1 - self.slack, 1 + self.slack
@@ -50,12 +51,14 @@ def start_coverage(space: Space, loss: Array, weight: Array, least: Array) -> Co
     precision = np.finfo(space.dtype)
     rounded = not space.exact
     slack = PROFILE_ULPS * float(precision.eps) if rounded else 0.0
+    bar = aligned(padded(len(loss)), space.dtype)
+    bar[:] = -np.inf
     coverage = Coverage(
         loss.copy(),
         weight,
         least,
         np.full(len(loss), -1),
-        np.full(padded(len(loss)), -np.inf, space.dtype),
+        bar,
         slack,
         float(precision.tiny) if rounded else 0.0,
         space.scale.relative_noise,

@@ -17,10 +17,10 @@ from handful.objectives.base import Objective, State
 from handful.resources import Resources
 from handful.selection import Selection
 from handful.similarities.catalogue import Binding, Similarity
-from handful.similarities.formula import DECAY, LINEAR
+from handful.similarities.formula import DECAY
 from handful.similarities.matrices import Graph
 from handful.similarities.rows import RowSpace
-from handful.similarities.space import DISTANCE, Space, scattered
+from handful.similarities.space import Space, scattered
 
 
 class FacilityLocation(Objective):
@@ -224,6 +224,8 @@ class Covering(State):
     def _label_the_unreached(self, labels: Array, targets: Array, indices: Array) -> None:
         """Similarity 0 to every pick is a tie, but an exponential that underflowed has a nearest pick."""
         f = self.f
+        if not len(targets):
+            return
         if (
             not isinstance(f.space, RowSpace)
             or f.space.formula.profile != DECAY
@@ -231,7 +233,7 @@ class Covering(State):
         ):
             labels[targets] = -1 if len(f.owned) or f.outside is not None else 0
             return
-        distances = f.space.with_formula(f.space.formula._replace(profile=LINEAR), DISTANCE)
+        distances = f.space.separations()
         rows = np.union1d(indices, f.owned)
         step = max(256, self.resources.room(1 << 26) // 8 // (f.space.row_bytes + 100))
         for some in (targets[i : i + step] for i in range(0, len(targets), step)):

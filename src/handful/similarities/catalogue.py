@@ -155,6 +155,8 @@ class Binding:
         ordinary = heaviest < 1e10 and self.weight.min(where=self.weight > 0, initial=1) > 1e-6
         if not isinstance(space, RowSpace):
             return space if ordinary else space.in_precision(np.float64)
+        if space.measure.norm_power == 1:  # unit vectors are always in range
+            return space.in_precision(np.float32) if ordinary and not space.exact else space
         formula, typical = space.formula, _typical_separation(space)
         if formula.profile == f.DECAY:
             if typical * formula.rate < 0.01:
@@ -178,7 +180,11 @@ class Binding:
         ordinary &= (
             1e-18 < min(typical, typical * formula.rate) and max(typical, formula.rate) < 1e20
         )
-        ordinary &= span < min(1e7 * usual, 1e12) and formula.rate > 1e-30
+        # One far row's loss must not dwarf the differences between sums over all the others.
+        ordinary &= span * space.A.shape[1] ** 0.5 < min(
+            max(1e4, 10 * space.shape[1]) * usual, 1e12
+        )
+        ordinary &= formula.rate > 1e-30
         return space.in_precision(np.float32 if ordinary else np.float64)
 
 
@@ -188,7 +194,7 @@ def _row_space(measure: Measure, A: Any, V: Any) -> RowSpace:
 
 def _typical_separation(space: RowSpace) -> float:
     """The median size of the separations that are not zero, among some scattered pairs."""
-    plain = space.with_formula(space.formula._replace(profile=f.LINEAR), DISTANCE)
+    plain = space.separations()
     candidates, targets = scattered(4, space.shape[0])[1:], scattered(16, space.shape[1])
     sizes = sorted(
         abs(u) for a in candidates.tolist() for u in plain.losses(a, targets).tolist() if u

@@ -12,7 +12,16 @@ from handful.compiled.lanes import WIDTH, fma, like, load, padded, store, total,
 from handful.similarities import formula as formulas
 from handful.similarities.formula import Formula, accumulate, loss, separation, shrinkage
 from handful.similarities.rows import Measure, RowSpace
-from handful.similarities.space import Scale, count, numbers, scattered
+from handful.similarities.space import Scale, scattered
+
+
+_DIMENSIONS_PER_NANO = {
+    formulas.SQUARES: 90,
+    formulas.PRODUCT: 90,
+    formulas.SIZES: 15,
+    formulas.LARGEST: 15,
+    formulas.POWERS: 2,
+}
 
 
 class Vectors(NamedTuple):
@@ -115,10 +124,12 @@ class Dense(RowSpace):
     """Rows of arrays of any real type, which are read where they lie."""
 
     exact = False
+    pair_bytes = 20
 
     def __init__(self, measure: Measure, A: Array, V: Array) -> None:
         super().__init__(measure, A, V)
         self.dimensions = A.shape[1]
+        self.pair_nanos = 0.6 + self.dimensions / _DIMENSIONS_PER_NANO[self.formula.geometry]
         self.row_bytes = 24 * self.dimensions + 32
         # Twice the margin of `_prepare`, for rows that are each within 3 diameters of the centre.
         self.far_share = (
@@ -149,9 +160,9 @@ class Dense(RowSpace):
         """A point amid the rows. Rounding errors grow with the distance from it."""
         if self.formula.geometry == formulas.PRODUCT:
             return np.zeros(self.dimensions)
-        rows = scattered(9, self.shape[1])
-        sample = np.asarray(self.V[rows] * self.v_scale[rows, None], np.float64)
-        return np.sort(sample, axis=0)[len(sample) // 2]
+        rows = scattered(4, self.shape[1])[1:]
+        a, b, c = np.asarray(self.V[rows] * self.v_scale[rows, None], np.float64)
+        return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))  # their median
 
     def _prepare(self, X: Array, scale: Array, rows: Rows) -> tuple[Array, Array]:
         """Centred rows in the tiles' precision, and each row's term in `_from_products`.
@@ -228,6 +239,8 @@ class Dense(RowSpace):
             # Two more axes, one for each side's zero rows, put those at right angles to every row.
             points = np.column_stack([points, self.a_scale[candidates] == 0, np.zeros(len(points))])
             targets = np.column_stack([targets, np.zeros(len(targets)), self.v_scale == 0])
+        if points.shape[1] == 1:  # kernels are compiled for each dimension: share the plane's
+            points, targets = (np.column_stack([x, np.zeros(len(x))]) for x in (points, targets))
         return points, targets
 
     def in_precision(self, dtype: Any) -> Self:
@@ -269,8 +282,8 @@ class Dense(RowSpace):
             _exact_losses(chunk, 0, np.arange(len(rows), dtype=np.int32), out[i : i + step])
         return out
 
-    def farthest_among(self, candidates: Array, targets: Rows) -> float:
-        """The largest loss in a tile, to float64's precision."""
-        tile = self.in_precision(np.float64).tile(candidates, targets)
-        row, column = divmod(int(tile.argmax()), count(targets))
-        return float(self.losses(candidates[row], numbers(targets)[column : column + 1])[0])
+    def farthest_among(self, candidates: Array, targets: Array) -> float:
+        if len(candidates) > 4:  # a float64 tile is right to 13 digits about which row it is
+            tile = self.in_precision(np.float64).tile(candidates, targets)
+            candidates = candidates[[tile.argmax() // len(targets)]]
+        return max(float(self.losses(row, targets).max()) for row in candidates.tolist())

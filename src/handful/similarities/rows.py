@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from handful.aliases import Array
-from handful.similarities.formula import DECAY, PRODUCT, Formula
-from handful.similarities.space import Scale, Space
+from handful.similarities.formula import DECAY, LINEAR, PRODUCT, Formula
+from handful.similarities.space import DISTANCE, Scale, Space
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,10 @@ class RowSpace(Space):
         other.measure = Measure(formula, scale, self.measure.norm_power)
         other.formula, other.scale = formula, scale
         return other
+
+    def separations(self) -> Self:
+        """The same rows, with their separation as the loss."""
+        return self.with_formula(Formula(self.formula.geometry, LINEAR, self.formula.p), DISTANCE)
 
     def _over(self, A: Any, V: Any) -> Self:
         other = type(self)(self.measure, A, V)

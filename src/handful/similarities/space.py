@@ -38,6 +38,7 @@ class Space(ABC):
     nbytes: int = 0  # held on top of the caller's own arrays
     row_bytes: int = 0  # borrowed during `fill` for each row that it is asked about
     pair_bytes: int = 0  # and for each pair
+    pair_nanos: float = 2.0  # about how long a pair takes in a tile
     wide_tiles: bool = False  # whether a slice of targets borrows nothing
     own_loss: float | None = None  # from any row to itself, if that is known and the least it gets
     far_share: float = (
@@ -75,6 +76,10 @@ class Space(ABC):
         if isinstance(self.A, np.ndarray) and one != other:
             return bool(np.array_equal(self.A[one], self.A[other]))
         return one == other
+
+    def farthest_among(self, candidates: Array, targets: Array) -> float:
+        """The largest exact loss between these rows."""
+        return float(self.tile(candidates, targets).max())
 
     def tile(self, candidates: Rows, targets: Rows) -> Array:
         """The losses, in a new array."""

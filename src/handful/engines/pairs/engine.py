@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from handful.aliases import Array
+from handful.compiled.jit import direct
+from handful.compiled.lanes import aligned
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, Problem
 from handful.engines.coverage import deciding_gain, start_coverage
 from handful.engines.pairs import store
 from handful.engines.pairs.scout import Plan, Scout
-from handful.engines.pairs.store import ABSENT, Search, Store, new_store
+from handful.engines.pairs.store import ABSENT, Search, Store, new_store, whole_store
 from handful.engines.pairs.sweep import LEAST_SIDE, SIDE, Sweep, Sweeper
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
 from handful.resources import Resources
@@ -19,7 +21,7 @@ from handful.similarities.formula import Formula
 from handful.similarities.matrices import Graph
 from handful.similarities.space import Space
 
-_SMALL = 1 << 21  # with no more pairs than this, keeping them all is quicker than guessing
+_SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
 _MOST_RUNGS = 18
 _WIDEST_BATCH = 2048
 _NO_VECTORS = Vectors(Formula(0, 0), np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty(0))
@@ -66,11 +68,14 @@ class PairsEngine(Engine):
         self.search = Search(
             row_queue(problem.candidates),
             np.empty(min(_WIDEST_BATCH, len(problem.candidates)), ENTRY),
-            np.array([0, -1, NEVER]),
+            np.array([0, -1, NEVER, 0]),
             problem.ranking,
             coverage,
             store.STORED if space.exact else store.COMPUTED if vectors else store.ASKED,
             vectors or _NO_VECTORS,
+            self.sweeper.weight,
+            max(32 * float(np.finfo(space.dtype).eps), 2.0**-36),
+            np.empty(space.shape[1], np.int32),
             np.empty(space.shape[1]),
         )
         self.step = 0
@@ -78,23 +83,25 @@ class PairsEngine(Engine):
         self.unbounded = True  # whether the queue's ranks say nothing
         self.recomputed = 0  # candidates bounded from tiles since the last rung
         self.patience = 0.1  # when that passes this share of them, sweep again
-        self.far_rows: list[tuple[float, Array, slice]] | None = None
+        self.records: list[float] | None = None  # see `Sweep.farthest`
         self.decided: tuple[int, int, Array, Array, float] | None = None
         if isinstance(space, Graph):
             start, targets, losses = space.pairs()
+            if self.sweeper.least is not None:
+                np.maximum(losses, problem.least[targets], out=losses)
             self.store = Store(start, np.diff(start).astype(np.int32), targets, losses)
             self.unbounded = False
         else:
             self.store = new_store(np.zeros(space.shape[0], np.int64), space.dtype)
+        self.advance = direct(store.advance, self.store, self.search, np.empty(0, bool), 0, 0)
+        self.stored_gain = direct(store.stored_gain, self.store, self.search, 0, 0, True)
 
     def _divide_memory(self, space: Space) -> tuple[Space, int]:
         """Share out what is over: to tiles, a quicker space, rungs, and the rest to the store."""
         threads, (n, m) = self.resources.threads, space.shape
         least = least_memory(space, threads)
         self.resources.require(least)
-        spare = (
-            self.resources.room(least + 40 * n * m + 16 * (n + m) * (space.row_bytes + 600)) - least
-        )
+        spare = self.resources.limit(least + 24 * n * m + (n + m) * space.row_bytes) - least
         space = space.cached(spare // 3)
         side = SIDE
         while side > LEAST_SIDE and threads * _tile_bytes(space, min(side, max(n, m))) > spare // 4:
@@ -111,7 +118,7 @@ class PairsEngine(Engine):
         if self.unbounded:
             self._sweep(allowance)
         while True:
-            row = store.advance(
+            row = self.advance(
                 self.store,
                 self.search,
                 allowance.allowed,
@@ -132,7 +139,7 @@ class PairsEngine(Engine):
     def _bound_batch(self) -> None:
         rows = self.search.batch["row"][: self.search.tally[store.WAITING]].astype(np.int64)
         slots_taken = self.rungs and self.rungs[-1].harvest
-        harvest = self.store if len(self.store.targets) and not slots_taken else None
+        harvest = self.store if len(self.store.losses) and not slots_taken else None
         bounds = self.sweeper.run(rows, Sweep(self.coverage.bar[None], harvest=harvest))
         requeue(
             self.search.queue, self.problem.ranking, self.search.batch, bounds[0], 2 * self.step
@@ -149,13 +156,11 @@ class PairsEngine(Engine):
         self.patience *= 2 if self.patience < 0.4 or self.step > 64 else 1
         return True
 
+    def _is_small(self) -> bool:
+        return self.space.shape[0] * len(self.coverage.bar) <= min(_SMALL, self.room // 8)
+
     def _plan(self, allowance: Allowance, rows: Array) -> Plan:
-        targets = self.space.shape[1]
-        if len(rows) * targets <= min(_SMALL, self.room // 12):
-            return Plan(
-                [0], [self.coverage.bar.copy()], np.full(len(rows), targets * (allowance.left > 1))
-            )
-        if allowance.left == 1:
+        if allowance.left == 1 or self._is_small():
             return Plan([0], [self.coverage.bar.copy()], None)
         ceilings = np.full(self.space.shape[0], np.inf)
         if not self.unbounded:
@@ -171,15 +176,20 @@ class PairsEngine(Engine):
             rows = self.candidates  # symmetry, or the farthest pair, is worth the extra rows
         self.rungs, self.store = [], new_store(np.zeros(n, np.int64), self.space.dtype)
         plan = self._plan(allowance, rows)
-        sweep = Sweep(np.stack(plan.bars), self.coverage.empty)
-        if plan.slots is not None:
+        sweep = Sweep(
+            np.stack(plan.bars, out=aligned((len(plan.bars), len(plan.bars[0])), self.space.dtype)),
+            self.coverage.empty,
+        )
+        if self._is_small():
+            sweep.harvest = whole_store(n, len(self.coverage.bar), self.space.dtype)
+        elif plan.slots is not None:
             slots = np.zeros(n, np.int64)
             slots[rows] = plan.slots
             sweep.harvest = new_store(slots, self.space.dtype)
             self.store = sweep.harvest._replace(count=self.store.count)
         wants_top = self.space.scale.top is None and self.sweeper.least is None
-        if wants_top and self.far_rows is None and rows is self.candidates:
-            self.far_rows = sweep.far_rows = []
+        if wants_top and self.records is None and rows is self.candidates:
+            self.records = sweep.farthest = [0.0]
         bounds = np.zeros((len(plan.steps), n))
         bounds[:, rows] = self.sweeper.run(rows, sweep, announce=True)
         self.rungs = [
@@ -206,7 +216,7 @@ class PairsEngine(Engine):
         """A candidate's targets, exact losses and deciding gain, where no kernel can get them alone."""
         if self.decided and self.decided[0] == self.step and self.space.alike(row, self.decided[1]):
             return self.decided[2:]
-        if self._in_store(row):
+        if self._in_store(row) and not self.store.whole:
             targets = self.store.targets[self.store.start[row] :][: self.store.count[row]]
             stored = self.store.losses[self.store.start[row] :][: len(targets)]
             losses = stored.astype(float) if self.space.exact else self.space.losses(row, targets)
@@ -227,7 +237,7 @@ class PairsEngine(Engine):
     def add(self, row: int) -> float:
         was_empty = self.step == 0 and self.coverage.empty
         if self._in_store(row) and self.search.source != store.ASKED:
-            gain = store.stored_gain(self.store, self.search, row, self.step, True)
+            gain = self.stored_gain(self.store, self.search, row, self.step, True)
         else:
             gain = deciding_gain(self.coverage, *self._decide(row)[:2], self.step)
         self.step += 1
@@ -266,22 +276,8 @@ class PairsEngine(Engine):
         return self.coverage.loss, self.coverage.owner
 
     def farthest(self) -> float:
-        if self.far_rows is None:
-            self.far_rows = []
+        if self.records is None:
+            self.records = [0.0]
             no_rungs = np.empty((0, len(self.coverage.bar)), self.space.dtype)
-            self.sweeper.run(
-                self.candidates, Sweep(no_rungs, far_rows=self.far_rows), announce=True
-            )
-        record = max(record for record, *_ in self.far_rows)
-        if self.space.exact:
-            return record
-        enough, side = record * self.space.far_share, self.sweeper.side // 2
-        tiles = [
-            (rows[i : i + side], slice(j, min(j + side, span.stop)))
-            for largest, rows, span in self.far_rows
-            if largest >= enough
-            for i in range(0, len(rows), side)
-            for j in range(span.start, span.stop, side)
-        ]
-        assert isinstance(self.space, Dense)
-        return max(self.resources.run(self.space.farthest_among, tiles))
+            self.sweeper.run(self.candidates, Sweep(no_rungs, farthest=self.records), announce=True)
+        return max(self.records)

@@ -16,10 +16,12 @@ from handful.engines.pairs.sweep import Sweep, Sweeper, add_gains
 from handful.engines.queue import Ranking, ranks
 
 # Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
-_SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 16, (256, 2048)
+_SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 12, (256, 2048)
 _GOOD_SHARE, _GOOD_COUNT = 0.05, 1500  # stop guessing once so few of a candidate's pairs are live
 _WORST_SHARE = 0.27  # storing more than this is slower than sweeping again
-_SHORTLIST_SHARE = 0.08  # give up on a guess that needs more of the candidates looked at
+_STANDARD_ERRORS = 2.7
+_STORED_NANOS = 10  # what a stored pair costs in all
+_SHORTLIST_SHARE = 0.25  # give up on a guess that needs more of the candidates looked at
 _RUNG_RATIO = 1.4
 _MOST_GUESSES = 256
 
@@ -66,11 +68,17 @@ class Scout:
         if not len(self.sample):
             plan.slots = np.full(len(self.rows), min(targets, self.most_pairs // len(self.rows)))
             return plan
-        good = min(_GOOD_SHARE * targets, _GOOD_COUNT, self.most_pairs / len(self.rows) / 2)
+        fits = min(_WORST_SHARE / 1.4 * targets, _GOOD_COUNT, self.most_pairs / len(self.rows) / 2)
+        good = min(_GOOD_SHARE * targets, fits)
         probe = slice(None, None, max(1, len(self.rows) // 256))
         step = 0
         while allowance.left > 1 and step < _MOST_GUESSES and len(plan.steps) < most_rungs:
-            if self._live(probe).mean() <= good or (row := self._guess(allowance.allowed)) < 0:
+            if (live := self._live(probe).mean()) <= good:
+                break
+            # A guess is worth the pairs that it kills, about a third; or a sweep, if they are too many.
+            worth = live / targets / 3 * _STORED_NANOS / self.space.pair_nanos
+            worth = min(worth, _SHORTLIST_SHARE) if live <= 1.4 * fits else _SHORTLIST_SHARE
+            if (row := self._guess(allowance.allowed, max(256, worth * len(self.rows)))) < 0:
                 break
             step += 1
             allowance.take(row)
@@ -98,63 +106,62 @@ class Scout:
         live = self.losses[block, : len(self.sample)] < self.coverage.bar[self.sample]
         return np.count_nonzero(live, axis=1) * self.stands_for.mean()
 
-    def _estimates(self) -> Array:
-        coverage, dtype, size = self.coverage, self.space.dtype, len(self.sample)
-        weight, bars = (
-            np.zeros(self.losses.shape[1], dtype),
-            np.zeros((1, self.losses.shape[1]), dtype),
-        )
-        weight[:size] = coverage.weight[self.sample] * self.stands_for
-        bars[0, :size] = coverage.bar[self.sample]
-        gains = np.zeros((1, len(self.rows)))
+    def _estimates(self, weight: Array, bar: Array) -> Array:
+        """Each candidate's gain, from the sample."""
+        coverage, gains = self.coverage, np.zeros((1, len(self.rows)))
         share = max(1, (1 << 21) // self.losses.shape[1])
         parts = [slice(i, i + share) for i in range(0, len(self.rows), share)]
         tasks = [
-            (self.losses[part], weight, bars, 0, coverage.empty, gains[:, part]) for part in parts
+            (self.losses[p], weight, bar[None], 0, coverage.empty, gains[0, p][None]) for p in parts
         ]
         self.sweeper.resources.run(add_gains, tasks)
         if (own := self.space.own_loss) is not None and not coverage.empty:
             missing = (
                 coverage.weight.copy()
             )  # a row's gain from itself is known, and may be most of it
-            missing[self.sample] -= weight[:size]
+            missing[self.sample] -= weight[: len(self.sample)]
             gains += (missing * np.maximum(coverage.loss - np.maximum(own, coverage.least), 0))[
                 self.rows
             ]
-        return ranks(self.ranking, self.rows, gains[0])
+        return gains[0]
 
-    def _guess(self, allowed: Array) -> int:
-        """The likely next pick, or -1 if the estimates are too rough to tell.
+    def _error(self, leaders: Array, weight: Array, bar: Array) -> float:
+        """The standard error of a leading candidate's estimate, or of its lead over another's."""
+        terms = self.losses[leaders].astype(float)
+        terms = terms - terms.mean(axis=0) if self.coverage.empty else np.maximum(bar - terms, 0)
+        if (own := self.space.own_loss) is not None:
+            terms[self.losses[leaders] <= own] = 0
+        return float(np.median((terms * weight).std(axis=1)) * np.sqrt(len(weight)))
 
-        Goes down the estimates, measuring in full, until one would have to be off by more than any
-        so far, and then some, to beat the best.
+    def _guess(self, allowed: Array, budget: float) -> int:
+        """The likely next pick, or -1 if telling means measuring over `budget` rows.
+
+        Goes down the estimates, measuring in full, until the rest would have to be far off to win.
         """
-        estimates = self._estimates()
-        waiting = np.flatnonzero(allowed[self.rows])
-        width = 24 * self.sweeper.resources.threads
-        budget = max(4 * width, int(_SHORTLIST_SHARE * len(self.rows)))
-        best, best_row, errors = -np.inf, -1, np.empty(0)
+        weight, bar = np.zeros((2, self.losses.shape[1]), self.space.dtype)
+        weight[: len(self.sample)] = self.coverage.weight[self.sample] * self.stands_for
+        bar[: len(self.sample)] = self.coverage.bar[self.sample]
+        estimates = self._estimates(weight, bar)
+        hopes = np.minimum(ranks(self.ranking, self.rows, estimates), self.ceilings)
+        waiting, width = np.flatnonzero(allowed[self.rows]), 24 * self.sweeper.resources.threads
+        best, best_row, measured = -np.inf, -1, 0
         while len(waiting):
             if len(waiting) > width:
-                waiting = waiting[np.argpartition(-estimates[waiting], width)]
+                waiting = waiting[np.argpartition(-hopes[waiting], width)]
             batch, waiting = np.sort(waiting[:width]), waiting[width:]
-            bounds = self.sweeper.run(
+            gains = self.sweeper.run(
                 self.rows[batch], Sweep(self.coverage.bar[None], self.coverage.empty)
-            )
-            self.ceilings[batch] = measured = ranks(self.ranking, self.rows[batch], bounds[0])
-            if measured.max() > best:
-                best, best_row = measured.max(), int(self.rows[batch[measured.argmax()]])
-            errors = np.append(errors, measured - estimates[batch])
-            hope = np.minimum(
-                estimates[waiting] + errors.max() + errors.std(), self.ceilings[waiting]
-            )
-            waiting = waiting[hope > best + 1e-4 * abs(best)]
-            if (
-                len(waiting)
-                and len(errors) >= budget
-                or len(waiting) > 8 * budget
-                and len(errors) > width
-            ):
+            )[0]
+            self.ceilings[batch] = found = ranks(self.ranking, self.rows[batch], gains)
+            if found.max() > best:
+                best, best_row = found.max(), int(self.rows[batch[found.argmax()]])
+            if not measured:
+                shared = np.mean(gains - estimates[batch]) if self.coverage.empty else 0.0
+                estimates += shared + _STANDARD_ERRORS * self._error(batch, weight, bar)
+                hopes = np.minimum(ranks(self.ranking, self.rows, estimates), self.ceilings)
+            measured += len(batch)
+            waiting = waiting[hopes[waiting] > best + 1e-4 * abs(best)]
+            if measured > width and measured + len(waiting) > budget:
                 return -1
-            width = max(width, min(len(errors), len(waiting), 256 * self.sweeper.resources.threads))
+            width = min(4 * width, 256 * self.sweeper.resources.threads)
         return best_row

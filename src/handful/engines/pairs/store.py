@@ -6,6 +6,7 @@ import numpy as np
 
 from handful.aliases import Array
 from handful.compiled.jit import inline, kernel
+from handful.compiled.lanes import WIDTH, aligned, fma, like, load, total
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import Queue, Ranking, pop, rank, sink
 from handful.similarities.dense import Vectors, exact_losses
@@ -20,18 +21,25 @@ STORED, COMPUTED, ASKED = 0, 1, 2
 
 # What `Search.tally` holds.
 WAITING = 0  # how many entries the batch holds
-_KNOWN_ROW, _KNOWN_STEP = 1, 2  # the last candidate whose losses were computed
+_KNOWN_ROW, _KNOWN_STEP, _KNOWN_COUNT = 1, 2, 3  # whose losses `Search.losses` are
+
+_RUN = 32 * WIDTH  # a sum in the store's precision is kept this short
 
 _WORK_PER_CALL = 50_000_000  # in pairs; then Python gets a turn, to notice Ctrl-C
 
 
 class Store(NamedTuple):
-    """Candidate a has the slot from start[a] to start[a + 1], and uses count[a] of it."""
+    """Candidate a has the slot from start[a] to start[a + 1], and uses count[a] of it.
+
+    No loss here is under its target's least. A `whole` store is the matrix itself: it has no list of
+    targets and drops no pairs, which is quicker while it fits in cache.
+    """
 
     start: Array
     count: Array
     targets: Array
     losses: Array
+    whole: bool = False
 
 
 def new_store(capacity: Array, dtype: np.dtype) -> Store:
@@ -40,6 +48,12 @@ def new_store(capacity: Array, dtype: np.dtype) -> Store:
     np.cumsum(capacity, out=start[1:])
     count = np.full(len(capacity), ABSENT, np.int32)
     return Store(start, count, np.empty(start[-1], np.int32), np.empty(start[-1], dtype))
+
+
+def whole_store(candidates: int, width: int, dtype: np.dtype) -> Store:
+    """A store for every pair, with nothing in it."""
+    start, count = np.arange(candidates + 1) * width, np.full(candidates, ABSENT, np.int32)
+    return Store(start, count, np.empty(0, np.int32), aligned(candidates * width, dtype), True)
 
 
 class Search(NamedTuple):
@@ -52,36 +66,48 @@ class Search(NamedTuple):
     coverage: Coverage
     source: int  # STORED, COMPUTED or ASKED
     vectors: Vectors
-    losses: Array  # room for one candidate's
+    weight: Array  # in the store's precision
+    rounding: float  # the most that a bound's arithmetic can lose, relative to it
+    targets: Array  # room for one candidate's,
+    losses: Array  # and for its exact losses
 
 
 @inline
-def _refresh(store: Store, coverage: Coverage, row: int) -> float:
+def _refresh(store: Store, search: Search, row: int) -> float:
     """Drop a candidate's dead pairs, and bound its gain by the rest."""
-    kept = start = store.start[row]
-    bound = 0.0
-    for i in range(start, start + store.count[row]):
-        target, loss = store.targets[i], store.losses[i]
-        store.targets[kept], store.losses[kept] = target, loss
-        bar = np.float64(coverage.bar[target])
-        kept += loss < bar
-        bound += coverage.weight[target] * max(bar - max(loss, coverage.least[target]), 0.0)
-    store.count[row] = kept - start
-    return bound * (1 + 4 * coverage.slack + 2.0**-36)
+    bars, kept = search.coverage.bar, store.start[row]
+    start, bound = kept, 0.0
+    if store.whole:
+        for first in range(0, len(bars), _RUN):
+            lanes = like(bars, 0.0)
+            for j in range(first, min(first + _RUN, len(bars)), WIDTH):
+                gap = load(bars, j) - load(store.losses, start + j)
+                lanes = fma(max(gap, 0.0), load(search.weight, j), lanes)
+            bound += total(lanes)
+    else:
+        for i in range(start, start + store.count[row]):
+            target, loss = store.targets[i], store.losses[i]
+            store.targets[kept], store.losses[kept] = target, loss
+            kept += loss < bars[target]
+            bound += search.weight[target] * np.float64(max(bars[target] - loss, 0))
+        store.count[row] = kept - start
+    return bound * (1 + search.rounding)
 
 
 @kernel
 def stored_gain(store: Store, search: Search, row: int, step: int, pick: bool) -> float:
     """The deciding gain of a stored candidate; if `pick`, it becomes a pick."""
-    slot = slice(store.start[row], store.start[row] + store.count[row])
-    targets, losses, tally = store.targets[slot], search.losses, search.tally
-    if search.source == STORED:
-        for i in range(len(targets)):
-            losses[i] = store.losses[slot.start + i]
-    elif tally[_KNOWN_ROW] != row or tally[_KNOWN_STEP] != step:
-        exact_losses(search.vectors, row, targets, losses)
-        tally[_KNOWN_ROW], tally[_KNOWN_STEP] = row, step
-    return deciding_gain(search.coverage, targets, losses, step if pick else -1)
+    tally, start, count = search.tally, store.start[row], 0
+    if tally[_KNOWN_ROW] != row or tally[_KNOWN_STEP] != step:
+        for i in range(store.count[row]):
+            target = i if store.whole else store.targets[start + i]
+            search.targets[count], search.losses[count] = target, store.losses[start + i]
+            count += store.losses[start + i] < search.coverage.bar[target]
+        if search.source == COMPUTED:
+            exact_losses(search.vectors, row, search.targets[:count], search.losses)
+        tally[_KNOWN_ROW], tally[_KNOWN_STEP], tally[_KNOWN_COUNT] = row, step, count
+    targets = search.targets[: tally[_KNOWN_COUNT]]
+    return deciding_gain(search.coverage, targets, search.losses, step if pick else -1)
 
 
 @inline
@@ -120,7 +146,7 @@ def advance(store: Store, search: Search, allowed: Array, step: int, width: int)
             pop(queue)
         elif top["stamp"] < 2 * step:
             work += store.count[row] + 50
-            settle_top(search, _refresh(store, search.coverage, row), 2 * step)
+            settle_top(search, _refresh(store, search, row), 2 * step)
         elif waiting:
             break
         elif top["stamp"] == 2 * step + 1:

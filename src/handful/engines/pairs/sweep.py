@@ -8,8 +8,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from handful.aliases import Array, Rows
-from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import WIDTH, bits, fma, like, load, lowest_bit, padded, store, total
+from handful.compiled.jit import kernel
+from handful.compiled.lanes import (
+    WIDTH,
+    aligned,
+    bits,
+    fma,
+    like,
+    load,
+    lowest_bit,
+    padded,
+    store,
+    total,
+)
 from handful.engines.coverage import Coverage
 from handful.engines.pairs.store import ABSENT, Store
 from handful.resources import Resources
@@ -17,6 +28,7 @@ from handful.similarities.space import Space, count
 
 SIDE = 1024  # of a tile; BLAS is within 5% of its peak here, and the tile stays in L3
 LEAST_SIDE = 64
+ONE_TASK = 1 << 16  # so few pairs are not worth sharing between threads
 _LONGEST = 16 * SIDE
 
 
@@ -65,38 +77,44 @@ def _add_mirrored_gains(
                 store(gains, (r, j), fma(max(b3 - load(tile, (i + 3, j)), lowest), w3, sums))
 
 
-@inline
-def _keep(pairs: Store, candidate: int, target: int, loss: float) -> None:
-    at = pairs.start[candidate] + pairs.count[candidate]
-    if at < pairs.start[candidate + 1]:
-        pairs.targets[at], pairs.losses[at] = target, loss
-    pairs.count[candidate] += 1
-
-
 @kernel
 def _harvest(
     tile: Array, candidates: Array, first: int, bar: Array, mirrored: bool, pairs: Store
 ) -> None:
     """Append the live pairs to their slots. A count that passes its slot's size marks an overflow."""
-    targets = len(pairs.count) if mirrored else len(bar)
-    for i in range(len(tile)):
-        row = candidates[i]
-        for j in range(0, tile.shape[1], 4 * WIDTH):
-            live = reverse = 0
-            for lane in range(0, min(4 * WIDTH, tile.shape[1] - j), WIDTH):
-                losses = load(tile, (i, j + lane))
-                live |= bits(losses < load(bar, first + j + lane)) << lane
-                if mirrored:
-                    reverse |= bits(losses < bar[row]) << lane
+    width = tile.shape[1]
+    for i, row in enumerate(candidates):
+        at, end = pairs.start[row] + pairs.count[row], pairs.start[row + 1]
+        for j in range(0, width, 4 * WIDTH):
+            live = 0
+            for lane in range(0, min(4 * WIDTH, width - j), WIDTH):
+                live |= bits(load(tile, (i, j + lane)) < load(bar, first + j + lane)) << lane
             while live:
-                column = j + lowest_bit(live)
-                _keep(pairs, row, first + column, tile[i, column])
+                if at < end:
+                    column = j + lowest_bit(live)
+                    pairs.targets[at], pairs.losses[at] = first + column, tile[i, column]
+                at += 1
                 live &= live - 1
-            while reverse:
-                column = j + lowest_bit(reverse)
-                if first + column < targets:
-                    _keep(pairs, first + column, row, tile[i, column])
-                reverse &= reverse - 1
+        pairs.count[row] = at - pairs.start[row]
+    # The transpose goes by narrow strips, so that the slots being written stay in cache.
+    for j in range(0, width if mirrored else 0, 4 * WIDTH):
+        real = (
+            (1 << min(len(pairs.count) - first - j, 63)) - 1
+            if first + j + 63 >= len(pairs.count)
+            else -1
+        )
+        for i, target in enumerate(candidates):
+            live = 0
+            for lane in range(0, min(4 * WIDTH, width - j), WIDTH):
+                live |= bits(load(tile, (i, j + lane)) < bar[target]) << lane
+            live &= real
+            while live:
+                row = first + j + lowest_bit(live)
+                at = pairs.start[row] + pairs.count[row]
+                if at < pairs.start[row + 1]:
+                    pairs.targets[at], pairs.losses[at] = target, tile[i, row - first]
+                pairs.count[row] += 1
+                live &= live - 1
 
 
 @dataclass
@@ -106,7 +124,7 @@ class Sweep:
     bars: Array  # (rungs, targets): bound each candidate's gain at each of these
     empty: bool = False  # nothing is covered at the first rung
     harvest: Store | None = None  # for the pairs that are live at the last rung
-    far_rows: list[tuple[float, Array, slice]] | None = None  # each tile's rows of largest loss
+    farthest: list[float] | None = None  # records, of which the largest is the largest loss
 
 
 @dataclass
@@ -128,7 +146,7 @@ class Sweeper:
         height, width = count(candidates), padded(count(targets))
         if len(getattr(self._buffers, "cells", ())) < height * width:
             self._buffers.cells = ()
-            self._buffers.cells = aligned_empty(height * width, self.space.dtype)
+            self._buffers.cells = aligned(height * width, self.space.dtype)
         tile: Array = self._buffers.cells[: height * width].reshape(height, width)
         self.space.fill(candidates, targets, tile)
         tile[:, count(targets) :] = tile[:, :1]
@@ -175,7 +193,7 @@ class Sweeper:
                 pairs.sort(key=lambda pair: pair[0] == pair[1])
                 yield [(blocks[i], blocks[j], i != j) for i, j in pairs if i <= j]
             return
-        small = n * self.space.shape[1] <= self.side**2 // 16
+        small = n * self.space.shape[1] <= ONE_TASK
         parts = 1 if small and n <= self.side else threads * -(-n // (self.side * threads))
         height = -(-n // parts)
         for span in self.spans(height):
@@ -188,40 +206,51 @@ class Sweeper:
             len(rows) < 2 or (np.diff(rows) == 1).all()
         )
         if sweep.harvest:
-            sweep.harvest.count[rows] = 0
+            sweep.harvest.count[rows] = self.space.shape[1] if sweep.harvest.whole else 0
 
         def visit(part: slice, targets: slice, mirrored: bool) -> None:
-            tile = self.tile(part if everyone else rows[part], targets)
+            candidates = part if everyone else rows[part]
+            tile = self.tile(candidates, targets)
             sums = np.zeros((len(sweep.bars), len(tile)))
             add_gains(tile, self.weight, sweep.bars, targets.start, sweep.empty, sums)
             gains[:, part] += sums
             if mirrored:
-                sums = np.zeros((len(sweep.bars), tile.shape[1]), tile.dtype)
+                sums = aligned((len(sweep.bars), tile.shape[1]), tile.dtype)
+                sums[:] = 0
                 _add_mirrored_gains(tile, self.weight, sweep.bars, part.start, sweep.empty, sums)
                 gains[:, targets] += sums[:, : count(targets)]
-            if sweep.harvest:
+            if sweep.harvest and sweep.harvest.whole:
+                matrix = sweep.harvest.losses.reshape(len(sweep.harvest.count), -1)
+                matrix[candidates, targets.start : targets.start + tile.shape[1]] = tile
+                if mirrored:
+                    matrix[targets, part] = tile[:, : count(targets)].T
+            elif sweep.harvest:
                 _harvest(tile, rows[part], targets.start, sweep.bars[-1], mirrored, sweep.harvest)
-            if sweep.far_rows is not None:
-                farthest = tile.max(axis=1)
-                record = float(farthest.max())
-                sweep.far_rows.append(
-                    (record, rows[part][farthest >= record * self.space.far_share], targets)
-                )
+            if sweep.farthest is not None:
+                self._stretch(sweep.farthest, tile[:, : count(targets)], rows[part], targets)
 
-        rounds = list(self._rounds(len(rows), everyone))
-        for done, tiles in enumerate(rounds):
+        done = 0
+        for tiles in self._rounds(len(rows), everyone):
             self.resources.run(visit, tiles)
+            done += sum(
+                count(part) * count(span) * (1 + mirrored) for part, span, mirrored in tiles
+            )
             if announce:
-                self.resources.report("comparing rows", done + 1, len(rounds))
+                self.resources.report("comparing rows", done, len(rows) * self.space.shape[1])
         if sweep.harvest:
             sizes = sweep.harvest.start[rows + 1] - sweep.harvest.start[rows]
             sweep.harvest.count[rows[sweep.harvest.count[rows] > sizes]] = ABSENT
         # No sum above has more than SIDE + 8 roundings, each of half an epsilon.
         return gains + np.abs(gains) * ((SIDE // 2 + 16) * float(np.finfo(self.space.dtype).eps))
 
-
-def aligned_empty(size: int, dtype: np.dtype) -> Array:
-    """A new array that starts on a cache line, so that no lanes in it straddle two."""
-    array = np.empty(size + WIDTH, dtype)
-    skip = -array.ctypes.data % 64 // dtype.itemsize
-    return array[skip : skip + size]
+    def _stretch(
+        self, records: list[float], tile: Array, candidates: Array, targets: slice
+    ) -> None:
+        """Add the tile's largest exact loss to the records, unless it cannot beat them."""
+        farthest = tile.max(axis=1)
+        enough = max(farthest.max(), *records) * self.space.far_share
+        if (far := farthest >= enough).any():
+            columns = targets.start + np.flatnonzero(tile[far].max(axis=0) >= enough)
+            record = self.space.farthest_among(candidates[far], columns)
+            if record > max(records):
+                records.append(record)

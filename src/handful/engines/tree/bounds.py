@@ -9,6 +9,8 @@ position, whose maximum over the box is known, and is loose only by the square o
 import math
 from typing import NamedTuple
 
+from numba.cpython.unsafe.tuple import tuple_setitem
+
 from handful.aliases import Array
 from handful.compiled.jit import inline
 from handful.compiled.lanes import (
@@ -19,13 +21,13 @@ from handful.compiled.lanes import (
     like,
     load,
     lowest_bit,
-    store,
+    one_for_each,
     total,
     where,
     widen,
 )
-from handful.engines.tree.layout import Index
-from handful.similarities.formula import SQUARES, Formula, accumulate, chord_end, loss
+from handful.engines.tree.layout import Index, list_roots
+from handful.similarities.formula import ANGLE, ARC, SQUARES, Formula, accumulate, chord_end, loss
 
 
 class Targets(NamedTuple):
@@ -45,7 +47,8 @@ class Scratch(NamedTuple):
 
     centre: Array
     half: Array
-    pull: Array  # (dimensions, WIDTH)
+    low: Array
+    high: Array
     groups: Array
 
 
@@ -54,7 +57,7 @@ def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
     """Lower bounds on the losses from the box to a group of targets or boxes."""
     index = targets.index
     u = like(index.bar, 0.0)
-    for j in range(len(scratch.centre)):
+    for j in range(len(index.axes)):
         low = load(index.low, (j, group))
         high = load(index.high, (j, group - index.leaves)) if group >= index.leaves else low
         gap = like(u, max(low - scratch.centre[j], scratch.centre[j] - high))
@@ -66,8 +69,7 @@ def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
 def groups_in_reach(targets: Targets, scratch: Scratch) -> slice:
     """List the groups of targets that the box might improve, in order, in a part of `scratch.groups`."""
     index, groups = targets.index, scratch.groups
-    groups[0] = len(index.bar) - WIDTH
-    head, tail = 0, 1
+    head, tail = 0, list_roots(index, groups)
     while head < tail and groups[head] >= index.leaves:
         group = groups[head]
         head += 1
@@ -89,12 +91,11 @@ def gain_bound(
     zero = like(index.bar, 0.0)
     lowest = like(zero, -math.inf) if empty else zero
     gain, curvature = widen(0.0), widen(0.0)
-    for j in range(len(centre)):
-        store(scratch.pull, (j, 0), 0.0)
+    pulls = one_for_each(index.axes, gain)
     for group in groups:
         near = middle = zero
         far = like(zero, targets.tiny)
-        for j in range(len(centre)):
+        for j in range(len(index.axes)):
             size = abs(like(zero, load(index.low, (j, group)) - centre[j]))
             near = accumulate(formula, near, max(size - half[j], 0.0))
             middle = fma(size, size, middle)
@@ -104,7 +105,7 @@ def gain_bound(
         weight, least = load(targets.weight, group), load(targets.least, group)
         near_loss = loss(formula, near)
         most = max(now - max(near_loss, least), lowest)
-        term = fma(abs(most), targets.slack, most) * weight
+        term = most * weight
         if chords:
             far = far * (1 / targets.shrink)
             fall = most - max(now - chord_end(formula, near, near_loss, far), lowest)
@@ -113,15 +114,33 @@ def gain_bound(
             term = fma(slope, fma(far, targets.slack, near - middle), term)
             wide_slope = widen(slope)
             curvature += wide_slope
-            for j in range(len(centre)):
+            for j in range(len(index.axes)):
                 offset = load(index.low, (j, group)) - centre[j]
-                store(scratch.pull, (j, 0), fma(wide_slope, offset, load(scratch.pull, (j, 0))))
+                pulls = tuple_setitem(pulls, j, fma(wide_slope, offset, pulls[j]))
         gain += widen(term)
 
-    bound, bend = total(gain), total(curvature)
-    if bend > 0:  # add the largest 2 ⟨x, pull⟩ - bend ‖x‖² over the box's offsets x
-        for j in range(len(centre)):
-            pull = abs(total(load(scratch.pull, (j, 0))))
-            x = min(pull / bend, half[j])
-            bound += x * (2 * pull - bend * x)
-    return bound
+    bound = total(gain) + (_peak(targets, scratch, pulls, total(curvature)) if chords else 0.0)
+    return bound + abs(bound) * targets.slack
+
+
+@inline
+def _peak(targets: Targets, scratch: Scratch, pulls: tuple[Real, ...], bend: float) -> float:
+    """The largest 2 ⟨x, pull⟩ - bend ‖x‖² over the candidates' offsets x from the box's centre.
+
+    Most of a box lies off a sphere that the candidates lie on. There, adding any multiple of
+    1 - ‖centre + x‖² changes no candidate's value, and one multiple cancels the pull off the sphere.
+    """
+    centre, peak, multiple = scratch.centre, 0.0, 0.0
+    if targets.formula.profile == ARC or targets.formula.profile == ANGLE:
+        outward = square = 0.0
+        for j in range(len(pulls)):
+            outward += total(pulls[j]) * centre[j]
+            square += centre[j] * centre[j]
+        multiple = outward / square if square > 0.5 else 0.0
+        peak = multiple * (1 - square) + abs(multiple) * 2.0**-48
+        bend += multiple
+    for j in range(len(pulls)):
+        pull = abs(total(pulls[j]) - multiple * centre[j])
+        x = pull / bend if pull < bend * scratch.half[j] else scratch.half[j]
+        peak += x * (2 * pull - bend * x)
+    return peak

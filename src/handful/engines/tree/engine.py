@@ -1,16 +1,19 @@
 """The tree engine's state, and how it shares work between threads."""
 
+from functools import partial
+
 import numpy as np
 
 from handful.aliases import Array
-from handful.compiled.lanes import WIDTH
+from handful.compiled.jit import direct
+from handful.compiled.lanes import WIDTH, aligned
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, Problem
 from handful.engines.coverage import start_coverage
 from handful.engines.queue import NEVER, new_queue
 from handful.engines.tree.bounds import Scratch, Targets
 from handful.engines.tree.farthest import farthest_loss
-from handful.engines.tree.layout import arrange, build_index, lift_bars, root_size
+from handful.engines.tree.layout import LEAF, arrange, build_index, lift_bars, root_size
 from handful.engines.tree.search import (
     BOX_WORK,
     NOT_YET,
@@ -26,7 +29,7 @@ from handful.resources import Resources
 from handful.similarities.dense import Dense, Vectors
 from handful.similarities.formula import shrinkage
 
-_BOXES_PER_THREAD = 8
+_BOXES_PER_THREAD = 16
 _FARTHEST_TASK = 1 << 14
 
 
@@ -69,7 +72,7 @@ class TreeEngine(Engine):
         self.search = Search(
             queue,
             np.empty(
-                2 if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
+                LEAF if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
                 queue.entries.dtype,
             ),
             new_tally(),
@@ -81,19 +84,15 @@ class TreeEngine(Engine):
         self.scratch = self._new_scratch()
         self.step, self.empty = 0, coverage.empty
         self._forget_bounds()
+        run, mask = (self.boxes, self.search, self.scratch), np.empty(0, bool)
+        self.advance = partial(direct(advance, *run, mask, 0, True), *run)
+        self.exact_gain = partial(direct(exact_gain, *run, 0, 0, True), *run)
 
     def _new_scratch(self) -> Scratch:
         index = self.boxes.targets.index
         dimensions, places = index.low.shape
-        floats = np.empty((2 + WIDTH) * dimensions + 16)[8:]  # clear of other threads' cache lines
-        centre, half, pull = (
-            floats[:dimensions],
-            floats[dimensions : 2 * dimensions],
-            floats[2 * dimensions : -8],
-        )
-        return Scratch(
-            centre, half, pull.reshape(-1, WIDTH), np.empty(places // WIDTH + WIDTH, np.int32)
-        )
+        centre, half, low, high = aligned((4, WIDTH + 8), float)[:, :dimensions]
+        return Scratch(centre, half, low, high, np.empty(places // WIDTH + WIDTH, np.int32))
 
     def _forget_bounds(self) -> None:
         self.search.queue.entries[1] = (np.inf, 0, NEVER, 0, root_size(len(self.rows)), False)
@@ -102,7 +101,7 @@ class TreeEngine(Engine):
     def best(self, allowance: Allowance) -> int:
         allowed = allowance.allowed
         while True:
-            row = advance(self.boxes, self.search, self.scratch, allowed, self.step, self.empty)
+            row = self.advance(allowed, self.step, self.empty)
             if row != NOT_YET:
                 return row
             self._bound_waiting_boxes(allowed)
@@ -125,9 +124,7 @@ class TreeEngine(Engine):
         tally[BOX_WORK] = sum(self.resources.run(bound_boxes, tasks)) // max(len(waiting), 1)
 
     def _gain(self, row: int, pick: bool) -> float:
-        return exact_gain(
-            self.boxes, self.search, self.scratch, int(self.position[row]), self.step, pick
-        )
+        return self.exact_gain(self.position.item(row), self.step, pick)
 
     def gains(self, rows: Array) -> Array:
         return np.array([self._gain(row, False) for row in rows.tolist()])

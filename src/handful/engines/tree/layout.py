@@ -9,9 +9,10 @@ import numpy as np
 
 from handful.aliases import Array
 from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import WIDTH, largest, load, padded
+from handful.compiled.lanes import WIDTH, aligned, largest, load, padded
 from handful.resources import Resources
 
+LEAF = 4  # a cell this short is split straight into its points, so their order is left as it is
 _TASK_ROWS = 1 << 14  # cells of this size are finished in one task, while they are in cache
 
 
@@ -24,8 +25,8 @@ def arrange(points: Array, resources: Resources) -> Array:
     """Put the points in k-d order in place, and return where each came from."""
     order = np.arange(len(points), dtype=np.int32)
     size = root_size(len(points))
-    while size > 1:
-        down_to = size // 2 if size > _TASK_ROWS else 1
+    while size > LEAF:
+        down_to = size // 2 if size > _TASK_ROWS else LEAF
         cells = [slice(i, i + size) for i in range(0, len(points), size)]
         resources.run(_halve, [(points[cell], order[cell], size, down_to) for cell in cells])
         size = down_to
@@ -82,24 +83,29 @@ class Index(NamedTuple):
     high: Array  # (dimensions, boxes)
     bar: Array  # (places,) the highest bar among the targets in each place
     below: Array  # (boxes,) where the group that a box encloses starts
-    above: Array  # (groups,) the place of the box that encloses a group; -1 for the root
+    above: Array  # (groups,) the place of the box that encloses a group; -1 at the top
     leaves: int  # the place of the first box
+    roots: int  # and of the first box of the top level
+    axes: tuple[int, ...]  # its length is part of its type, so loops over the axes are unrolled
 
 
 def build_index(targets: Array, dtype: np.dtype) -> Index:
     """The index over targets in k-d order, with every bar at -inf."""
     levels = [padded(len(targets))]
-    while len(levels) == 1 or levels[-1] > WIDTH:
+    while len(levels) == 1 or levels[-1] > 4 * WIDTH:
         levels.append(padded(levels[-1] // WIDTH))
     places, dimensions = sum(levels), targets.shape[1]
     index = Index(
-        np.empty((dimensions, places)),
-        np.empty((dimensions, places - levels[0])),
-        np.full(places, -np.inf, dtype),
+        aligned((dimensions, places), float),
+        aligned((dimensions, places - levels[0]), float),
+        aligned(places, dtype),
         np.empty(places - levels[0], np.int32),
         np.full(places // WIDTH, -1, np.int32),
         levels[0],
+        places - levels[-1],
+        tuple(range(dimensions)),
     )
+    index.bar[:] = -np.inf
     index.low[:, : len(targets)] = targets.T
     index.low[:, len(targets) : levels[0]] = targets[-1, :, None]
     _enclose(index, np.array(levels))
@@ -116,12 +122,21 @@ def _enclose(index: Index, levels: Array) -> None:
             index.below[box - index.leaves] = group
             if index.above[group // WIDTH] < 0:
                 index.above[group // WIDTH] = box
-            for j in range(len(index.low)):
+            for j in range(len(index.axes)):
                 lows = load(index.low, (j, group))
                 highs = load(index.high, (j, group - index.leaves)) if level else lows
                 index.low[j, box] = -largest(-lows)
                 index.high[j, box - index.leaves] = largest(highs)
         first = boxes
+
+
+@inline
+def list_roots(index: Index, groups: Array) -> int:
+    """Write the top level's groups into `groups`, and count them."""
+    count = (len(index.bar) - index.roots) // WIDTH
+    for i in range(count):
+        groups[i] = index.roots + i * WIDTH
+    return count
 
 
 @kernel

@@ -17,14 +17,14 @@ from handful.engines.tree.bounds import (
     groups_in_reach,
     nearest_losses,
 )
-from handful.engines.tree.layout import lift_bars
+from handful.engines.tree.layout import LEAF, lift_bars
 from handful.similarities.dense import Vectors, exact_losses
 
 NONE_LEFT, NOT_YET = -1, -2
 
 # Work is counted in groups of 16 targets, each about 10 ns.
 _WORK_PER_CALL = 5_000_000  # then Python gets a turn, to notice Ctrl-C
-_WORK_FOR_THREADS = 1_500  # boxes that cost this much are worth handing to other threads
+_WORK_FOR_THREADS = 600  # boxes that cost this much are worth handing to other threads
 
 # What `Search.tally` holds.
 WAITING = 0  # how many boxes of the batch await a bound
@@ -61,16 +61,17 @@ class Search(NamedTuple):
 @inline
 def _fit(boxes: Boxes, scratch: Scratch, allowed: Array, start: int, stop: int) -> tuple[int, bool]:
     """Make the box at hand that of the allowed candidates: (their lowest row, is it a point?)."""
-    low, high, lowest = scratch.centre, scratch.half, len(allowed)
-    for j in range(len(low)):
+    low, high, lowest = scratch.low, scratch.high, len(allowed)
+    dimensions = len(boxes.targets.index.axes)
+    for j in range(dimensions):
         low[j], high[j] = math.inf, -math.inf
     for i in range(start, stop):
         if allowed[boxes.rows[i]]:
             lowest = min(lowest, boxes.rows[i])
-            for j in range(len(low)):
+            for j in range(dimensions):
                 low[j], high[j] = min(low[j], boxes.points[i, j]), max(high[j], boxes.points[i, j])
     is_point = True
-    for j in range(len(low)):
+    for j in range(dimensions):
         is_point &= low[j] == high[j]
         centre = (low[j] + high[j]) / 2
         scratch.half[j] = max(high[j] - centre, centre - low[j]) * (1 + boxes.targets.slack)
@@ -116,7 +117,7 @@ def exact_gain(
     """The deciding gain of the candidate at a position; if `pick`, it becomes a pick."""
     tally, targets = search.tally, boxes.targets
     known = tally[_KNOWN_STEP] == step
-    for j in range(len(scratch.centre)):
+    for j in range(len(targets.index.axes)):
         known &= boxes.points[at, j] == boxes.points[tally[_KNOWN_AT], j]
         scratch.centre[j], scratch.half[j] = boxes.points[at, j], 0.0
     groups = scratch.groups[groups_in_reach(targets, scratch)]
@@ -173,20 +174,19 @@ def advance(
         if top["size"] == 1 and top["stamp"] == 2 * step + 1:
             return top["row"]
 
-        shared = len(batch) > 2 and tally[BOX_WORK] > _WORK_FOR_THREADS
+        shared = len(batch) > LEAF and tally[BOX_WORK] > _WORK_FOR_THREADS
         while waiting == 0 or (
             shared
-            and waiting + 2 <= len(batch)
+            and waiting + LEAF <= len(batch)
             and queue.length[0] > 0
             and not (top["point"] and top["stamp"] >= 2 * step)
         ):
-            batch[waiting] = top
-            if top["stamp"] >= 2 * step:
-                batch[waiting]["size"] //= 2
-                batch[waiting + 1] = batch[waiting]
-                batch[waiting + 1]["start"] += batch[waiting]["size"]
+            parts = 1 if top["stamp"] < 2 * step else 2 if top["size"] > LEAF else top["size"]
+            for part in range(parts):
+                batch[waiting] = top
+                batch[waiting]["size"] //= parts
+                batch[waiting]["start"] += part * batch[waiting]["size"]
                 waiting += 1
-            waiting += 1
             pop(queue)
         tally[WAITING] = waiting
         if shared:
