@@ -39,7 +39,8 @@ class _Bar:
             self.bar.close()
 
 
-def _someone_is_watching() -> bool:
+def someone_is_watching() -> bool:
+    """Whether this is a terminal or a notebook."""
     return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
@@ -53,7 +54,7 @@ def running(
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
     bar = _Bar(0.0 if progress else _PATIENCE)
-    shown = _someone_is_watching() if progress is None else progress
+    shown = someone_is_watching() if progress is None else progress
     try:
         with Resources(limit, count, bar.report if shown else None) as resources:
             yield resources

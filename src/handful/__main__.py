@@ -1,0 +1,5 @@
+"""`python -m handful`."""
+
+from handful.command import main
+
+raise SystemExit(main())

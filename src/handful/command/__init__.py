@@ -1,0 +1,45 @@
+"""The `handful` command."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from handful.command.arguments import parser
+
+
+def say(message: str) -> None:
+    """Tell the user something, on standard error and on one line."""
+    print(" ".join(message.split()), file=sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        arguments = parser().parse_args(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            if arguments.command == "lab":
+                from handful.command.lab import run
+            else:
+                from handful.command.selecting import run
+            run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # Python flushes again at exit
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        say(
+            f"handful: {error.filename}: {error.strerror}."
+            if error.filename
+            else f"handful: {error}"
+        )
+        return 2
+    except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
+        say(f"handful: {error or 'out of memory'}")
+        return 2
+    return 0

@@ -1,0 +1,245 @@
+"""The command's options. This imports nothing heavy, so that help is quick."""
+
+import argparse
+import codecs
+from pathlib import Path
+from typing import NoReturn
+
+from handful import __version__
+
+SIMILARITIES = (
+    "euclidean, sqeuclidean, manhattan, haversine, cosine, squared-cosine, "
+    "weighted-squared-cosine, gaussian, exponential, precomputed, precomputed-distance"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"handful: {message} (see {self.prog} --help)\n")
+
+
+def _size(text: str) -> float:
+    try:
+        if text.strip().endswith("%"):
+            return float(text.strip()[:-1]) / 100
+        return int(text) if text.strip().lstrip("+-").isdecimal() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a count such as 50 or a share such as 10%"
+        ) from None
+
+
+def _share(text: str) -> float:
+    return float(_size(text))
+
+
+def _per_group(text: str) -> int | str | dict[str, int] | None:
+    word = text.strip().lower()
+    try:
+        if "=" in text:
+            return {
+                label.strip(): int(count)
+                for label, _, count in (item.rpartition("=") for item in text.split(","))
+            }
+        return None if word == "none" else word if word in ("proportional", "equal") else int(word)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a number, or a list such as a=3,b=5"
+        ) from None
+
+
+def _delimiter(text: str) -> str:
+    character = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}.get(
+        text.lower(), text
+    )
+    if len(character) != 1:
+        raise argparse.ArgumentTypeError("give one character, tab or space")
+    return character
+
+
+def _encoding(text: str) -> str:
+    try:
+        return codecs.lookup(text).name
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a known encoding") from None
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "reading a file (all are read off the file by default)"
+    ).add_argument
+    add("--columns", metavar="A,B", help="the feature columns")
+    add("--exclude", metavar="A,B", help="columns that are not features")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="a character, tab or space")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether the table starts with names",
+    )
+    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or shift-jis")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+
+
+def _add_progress(command: "argparse._ActionsContainer") -> None:
+    command.add_argument(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show a bar (default: on a terminal, after two seconds)",
+    )
+
+
+def _add_select(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "file",
+        metavar="FILE",
+        help="CSV, TSV, spaced numbers or JSON Lines (also gzipped), Parquet, xlsx or .npy; - is standard input",
+    )
+    add("-k", type=_size, help="how many rows to pick: 50, or a share such as 10%%")
+    add(
+        "--coverage",
+        type=_share,
+        metavar="SHARE",
+        help="stop once this share of the gap between one pick and all rows is closed",
+    )
+
+    add = command.add_argument_group("comparing rows").add_argument
+    add(
+        "--similarity",
+        type=str.lower,
+        metavar="NAME",
+        help=f"{SIMILARITIES} (default: haversine for degrees, cosine for text, else euclidean)",
+    )
+    add("--alpha", type=float, help="the exponential similarity's reach (default: from the data)")
+    add("--p", type=float, help="its power: any positive number, or inf (default: 2)")
+    add(
+        "--scale",
+        choices=["auto", "none", "standard"],
+        default="auto",
+        help="auto standardises columns whose spreads differ more than tenfold",
+    )
+    add("--text", metavar="COL", help="embed this column of text, and compare by that")
+    add("--model", metavar="NAME", help="a hub name or a folder (default: all-MiniLM-L6-v2)")
+    add(
+        "--vectors",
+        metavar="FILE",
+        help="take the features from this file, which has a row for each of FILE's",
+    )
+
+    add = command.add_argument_group("groups").add_argument
+    add("--group", metavar="COL", help="the column of group labels")
+    add(
+        "--cap",
+        type=_per_group,
+        default="proportional",
+        metavar="N",
+        help="the most picks from a group: N, a=3,b=5, equal, none or proportional (the default)",
+    )
+    add("--floor", type=_per_group, metavar="N", help="the fewest picks from a group: N or a=3,b=5")
+    add("--within-groups", action="store_true", help="cover a row only by picks of its own group")
+
+    add = command.add_argument_group("what counts").add_argument
+    add("--id", metavar="COL", help="a column that names the rows")
+    add("--weight", metavar="COL", help="what each covered row counts for")
+    add(
+        "--given",
+        metavar="ROWS",
+        help="rows already owned: a yes/no column, row numbers such as 0,5,7, or another file",
+    )
+    add(
+        "--candidates",
+        metavar="ROWS",
+        help="the only rows that may be picked: a yes/no column, or row numbers",
+    )
+    add("--targets", metavar="FILE", help="cover this file's rows in place of FILE's own")
+    add("--score", metavar="COL", help="each row's quality or relevance")
+    add(
+        "--query",
+        help="score rows by similarity to this text (with --text) or to numbers such as 1.5,2",
+    )
+    add(
+        "--score-weight",
+        type=float,
+        default=0.5,
+        metavar="W",
+        help="from 0 (only coverage) to 1 (only scores; default: 0.5)",
+    )
+
+    add = command.add_argument_group("output").add_argument
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help=".csv, .tsv, .parquet, .jsonl or .xlsx (default: CSV on standard output)",
+    )
+    add(
+        "--assignments",
+        type=Path,
+        metavar="FILE",
+        help="write every row's pick, in the same formats",
+    )
+    add(
+        "--report",
+        type=Path,
+        metavar="FILE",
+        help="write a page that explores the selection (.html)",
+    )
+    add("--plot", type=Path, metavar="FILE", help="draw the picks (.png, .svg or .pdf)")
+    add("-q", "--quiet", action="store_true", help="print no summary")
+
+    _add_reading(command)
+    running = command.add_argument_group("running")
+    running.add_argument(
+        "--memory",
+        metavar="SIZE",
+        help="the most working memory, such as 2GB (default: half of what is free)",
+    )
+    running.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    _add_progress(running)
+
+
+def _add_lab(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "--out",
+        type=Path,
+        default="lab-output",
+        metavar="DIR",
+        help="where to write (default: lab-output)",
+    )
+    add("--seed", type=int, default=0, help="of the points and the partition (default: 0)")
+    add(
+        "-n",
+        "--points",
+        type=int,
+        default=1000,
+        metavar="N",
+        help="how many points to make (default: 1000)",
+    )
+    add("-k", type=_size, default=50, help="the size limit (default: 50)")
+    add("--blocks", type=int, default=5, help="of the partition (default: 5)")
+    add("--file", help="use the two numeric columns of this file as the points")
+    _add_progress(command)
+    _add_reading(command)
+
+
+def parser() -> argparse.ArgumentParser:
+    """The whole command line."""
+    main = _Parser(
+        prog="handful",
+        description="Pick the rows that best stand for a data set.",
+        epilog="example: handful select cities.csv -k 100 --report cities.html",
+    )
+    main.add_argument("--version", action="version", version=f"handful {__version__}")
+    commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    about = "pick the rows that best stand for a file"
+    _add_select(
+        commands.add_parser(
+            "select", help=about, description=about, usage="handful select FILE -k K [options]"
+        )
+    )
+    about = "run Bilmes and Iyer's facility location lab"
+    _add_lab(commands.add_parser("lab", help=about, description=about))
+    return main

@@ -1,0 +1,148 @@
+"""The answer to the lab's question, put together from a run's measurements.
+
+Each finding is what the formula implies, which holds for any points, and then what was measured.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from handful.lab.measures import Run, shared
+from handful.lab.setup import OUTLIER
+
+Finding = tuple[str, str, str]  # a heading, what the formula implies, and what was measured
+
+
+def _outliers(run: Run, total: int) -> str:
+    if not run.outlier_picks:
+        return f"none of the {total} outliers"
+    return f"{len(run.outlier_picks)} of the {total} outliers (the first at pick {run.outlier_picks[0]})"
+
+
+def _spread(run: Run) -> str:
+    return f"a mean distance to a pick of {run.mean_distance:.3g} and a worst of {run.worst_distance:.3g}"
+
+
+def _favourite(run: Run, sizes: dict[str, int]) -> str:
+    cluster, count = max(run.picks_per_cluster.items(), key=lambda item: item[1])
+    return f"{count} picks in the {cluster} ({sizes[cluster] / sum(sizes.values()):.0%} of the points)".replace(
+        "the region", "region"
+    )
+
+
+def _alpha(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
+    counts = Counter(run.p for run in runs if run.p is not None)
+    if not counts or counts.most_common(1)[0][1] < 2:
+        return
+    p = counts.most_common(1)[0][0]
+    sweep = sorted((run for run in runs if run.p == p), key=lambda run: run.alpha or 0)
+    narrow, wide, strays = sweep[0], sweep[-1], sizes.get(OUTLIER, 0)
+    yield (
+        "α sets how far a pick reaches",
+        "With a small α a pick covers only its close neighbours, so the greedy seeks density, and a lone point is worth at most 1. "
+        "With a large α, exp(−u/α) is nearly 1 − u/α, so the greedy minimises the summed ‖a − v‖ₚᵖ and far points count most.",
+        f"Here {narrow.name} has {_favourite(narrow, sizes)} and takes {_outliers(narrow, strays)}, with {_spread(narrow)}. "
+        f"At the other end, {wide.name} has {_favourite(wide, sizes)} and takes {_outliers(wide, strays)}, with {_spread(wide)}. "
+        f"The two share {shared(narrow, wide)} of their {len(wide.indices)} picks.",
+    )
+
+
+def _p(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
+    def reach(run: Run) -> float:
+        return round(math.log(run.alpha or 1) / (1 if run.p in (None, math.inf) else run.p or 1), 1)
+
+    exponentials = [run for run in runs if run.p is not None]
+    if not exponentials:
+        return
+    usual = Counter(map(reach, exponentials)).most_common(1)[0][0]
+    sweep = sorted(
+        (run for run in exponentials if reach(run) == usual and run.p != math.inf),
+        key=lambda run: run.p or 0,
+    )
+    if len({run.p for run in sweep}) < 2:
+        return
+    low, high, strays = sweep[0], sweep[-1], sizes.get(OUTLIER, 0)
+    yield (
+        "p sets the shape of that reach",
+        "With the reach α^(1/p) held still, a small p gives a sharp peak with a long tail, drawn out along the axes, so every extra pick still helps a little. "
+        "A large p gives a flat-topped square, so once the squares tile the clusters only uncovered points are left to gain from.",
+        f"Here {low.name} takes {_outliers(low, strays)} and needs {low.picks_for_99_percent} picks for 99% of its gains after the first; "
+        f"{high.name} takes {_outliers(high, strays)} and needs {high.picks_for_99_percent}. They share {shared(low, high)} picks.",
+    )
+
+
+_IN_THEORY = {
+    "euclidean": (
+        "Distance has no scale to tune",
+        "The Euclidean similarity minimises the summed distance to a pick, so it takes an outlier just when that one long distance outweighs many short ones.",
+    ),
+    "squared-cosine": (
+        "The squared cosine sees only lines through the origin",
+        "It spreads its picks over directions. It cannot tell near from far, or a point from its mirror image, so a pick may stand for points on the other side of the plot.",
+    ),
+    "weighted-squared-cosine": (
+        "The lab's cosine prefers long vectors",
+        "It is cos² ‖a‖ ‖v‖, so a long vector serves the points in its direction better than they serve themselves. Once the longest are taken, no pick gains anything.",
+    ),
+}
+
+
+def _named(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
+    for run in runs:
+        if run.name in _IN_THEORY:
+            heading, theory = _IN_THEORY[run.name]
+            idle = (
+                "Every pick gains something."
+                if run.first_idle_pick is None
+                else f"Its gains run out at pick {run.first_idle_pick}; from there only row order chooses."
+            )
+            yield (
+                heading,
+                theory,
+                f"Here it takes {_outliers(run, sizes.get(OUTLIER, 0))}, with {_spread(run)}. {idle}",
+            )
+
+
+def _overall(runs: list[Run]) -> Iterator[Finding]:
+    if len(runs) < 2:
+        return
+    by_mean, safest = (
+        sorted(runs, key=lambda run: run.mean_distance),
+        min(runs, key=lambda run: run.worst_distance),
+    )
+    pairs = sorted(itertools.combinations(runs, 2), key=lambda pair: shared(*pair))
+    yield (
+        "Side by side",
+        "",
+        f"The mean distance to a pick runs from {by_mean[0].mean_distance:.3g} ({by_mean[0].name}) to {by_mean[-1].mean_distance:.3g} ({by_mean[-1].name}). "
+        f"The worst-served point does best under {safest.name}, at {safest.worst_distance:.3g}. "
+        f"Two selections typically share {shared(*pairs[len(pairs) // 2])} of their {len(runs[0].indices)} picks; "
+        f"the most alike are {pairs[-1][0].name} and {pairs[-1][1].name}, with {shared(*pairs[-1])}.",
+    )
+
+
+def about_similarities(runs: list[Run], sizes: dict[str, int]) -> list[Finding]:
+    """What difference the similarities make to these selections."""
+    return [*_alpha(runs, sizes), *_p(runs, sizes), *_named(runs, sizes), *_overall(runs)]
+
+
+def value_lost(run: Run) -> float:
+    """The share of the free picks' value that the matroid gives up."""
+    return 1 - run.value / run.free_value if run.free_value else 0.0
+
+
+def about_the_matroid(runs: list[Run]) -> Finding:
+    """What the caps cost."""
+    by_loss, kept = sorted(runs, key=value_lost), sorted(run.shared_with_free or 0 for run in runs)
+    longer = sorted(
+        run.mean_distance / run.free_mean_distance - 1 if run.free_mean_distance else 0.0
+        for run in runs
+    )
+    return (
+        "What the caps cost",
+        "The blocks are random, so each is spread over all the clusters, and when one is full a neighbour from another can usually stand in.",
+        f"Against the same number of free picks ({len(runs[0].indices)}), the value falls by {value_lost(by_loss[len(runs) // 2]):.3%} for the median similarity "
+        f"and by at most {value_lost(by_loss[-1]):.3%} ({by_loss[-1].name}). The mean distance to a pick changes by {longer[0]:+.1%} to {longer[-1]:+.1%}, "
+        f"and {kept[0]} to {kept[-1]} picks stay the same. Greedy is not optimal, so a capped run can come out slightly ahead.",
+    )

@@ -1,0 +1,92 @@
+"""What is measured of each selection, in terms that do not depend on its similarity."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.aliases import Array
+from handful.front import select
+from handful.lab.setup import OUTLIER
+from handful.objectives.facility_location import FacilityLocation
+from handful.selection import Selection
+
+
+@dataclass
+class Run:
+    """One selection. Pick numbers count from 1, as in the plots."""
+
+    name: str
+    alpha: float | None
+    p: float | None
+    plot: str
+    indices: list[int]
+    gains: list[float]
+    value: float
+    outlier_picks: list[int]
+    mean_distance: float
+    worst_distance: float
+    picks_per_cluster: dict[str, int]
+    picks_for_99_percent: int  # of all that the picks after the first gain
+    first_idle_pick: int | None
+    free_value: float | None = None  # under the matroid: what as many free picks reach,
+    free_mean_distance: float | None = None  # how near they come to the points,
+    shared_with_free: int | None = None  # and how many of them are the same
+
+
+def guess_clusters(X: Array) -> Array:
+    """For points of unknown origin: up to six regions, and outliers far from their third neighbour."""
+    rank = min(3, len(X) - 1)
+    reach = np.array([np.partition(np.hypot(*(X - point).T), rank)[rank] for point in X])
+    names = np.array([f"region {i + 1}" for i in select(X, min(6, len(X))).labels], object)  # type: ignore[union-attr]
+    names[reach > 4 * np.quantile(reach, 0.75)] = OUTLIER
+    return names
+
+
+def distances(X: Array, picks: Selection) -> Array:
+    """From each point to its nearest pick."""
+    nearest = FacilityLocation(X).evaluate(picks, progress=False).labels
+    return np.linalg.norm(X - X[picks.indices[nearest]], axis=1)
+
+
+def measure(
+    X: Array,
+    clusters: Array,
+    picks: Selection,
+    name: str,
+    alpha: float | None,
+    p: float | None,
+    plot: str,
+) -> Run:
+    """The measurements of one selection."""
+    picked, apart, lift = (
+        clusters[picks.indices],
+        distances(X, picks),
+        np.cumsum(np.append(0, picks.gains[1:])),
+    )
+    idle = np.flatnonzero(picks.gains == 0)
+    return Run(
+        name,
+        alpha,
+        p,
+        plot,
+        picks.indices.tolist(),
+        picks.gains.tolist(),
+        picks.value,
+        outlier_picks=(np.flatnonzero(picked == OUTLIER) + 1).tolist(),
+        mean_distance=float(apart.mean()),
+        worst_distance=float(apart.max()),
+        picks_per_cluster={c: int(np.sum(picked == c)) for c in cluster_sizes(clusters)},
+        picks_for_99_percent=int(np.argmax(lift >= 0.99 * lift[-1])) + 1,
+        first_idle_pick=int(idle[0]) + 1 if len(idle) else None,
+    )
+
+
+def cluster_sizes(clusters: Array) -> dict[str, int]:
+    """Each cluster's size, largest first."""
+    names, sizes = np.unique(clusters, return_counts=True)
+    return {str(names[i]): int(sizes[i]) for i in np.argsort(-sizes, kind="stable")}
+
+
+def shared(one: Run, other: Run) -> int:
+    """How many picks two selections have in common."""
+    return len(set(one.indices) & set(other.indices))

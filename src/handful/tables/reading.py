@@ -1,0 +1,175 @@
+"""Open a file of any kind that the command takes."""
+
+import datetime
+import gzip
+import io
+import sys
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from handful.tables import layout
+from handful.tables.table import Table, listed
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user said of a file's form. None leaves it to be read off the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+def read_table(name: str, dialect: Dialect = Dialect()) -> Table:  # noqa: B008  (frozen)
+    """The table in a file, or on standard input for "-". Its kind is told by its first bytes."""
+    source = "Standard input" if name == "-" else name
+    with sys.stdin.buffer if name == "-" else Path(name).open("rb") as opened:
+        on_disk = name != "-" and opened.seekable()
+        file: BinaryIO = opened if on_disk else io.BytesIO(opened.read())
+        try:
+            if _starts(file, b"\x1f\x8b"):
+                file, on_disk = io.BytesIO(gzip.decompress(file.read())), False
+            if _starts(file, b"\x93NUMPY"):
+                return _array(name if on_disk else file, source)
+            if _starts(file, b"PAR1"):
+                from pyarrow import parquet
+
+                return _typed(parquet.ParquetFile(file).read(), source)
+            if _starts(file, b"PK\x03\x04") or _starts(file, b"\xd0\xcf\x11\xe0"):
+                return _sheet(file, source, dialect)
+            return _text(file.read(), source, dialect)
+        except (pa.ArrowException, EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(f"{source} cannot be read: {error}") from error
+
+
+def _starts(file: BinaryIO, magic: bytes) -> bool:
+    found = file.read(len(magic)) == magic
+    file.seek(0)
+    return found
+
+
+def _text(data: bytes, source: str, dialect: Dialect) -> Table:
+    from bs4.dammit import UnicodeDammit
+
+    encodings = [dialect.encoding] if dialect.encoding else []
+    text = (
+        UnicodeDammit(data, encodings, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        or ""
+    ).lstrip("\ufeff")
+    if "\0" in text:
+        raise ValueError(
+            f"{source} is not CSV, JSON Lines, Parquet, xlsx or .npy. If it is UTF-16 text, pass --encoding utf-16-le."
+        )
+    if text[:100].lstrip().startswith(("{", "[")) and text[:100].lstrip("[ \t\r\n").startswith("{"):
+        return _json_lines(text, source)
+    delimiter = dialect.delimiter or layout.guess_delimiter(text)
+    table = layout.to_table(layout.records(text, delimiter, source), source, dialect.header)
+    table.decimal, table.decimal_hint = dialect.decimal, None if delimiter == ";" else "."
+    return table
+
+
+def _json_lines(text: str, source: str) -> Table:
+    from pyarrow import json
+
+    if text.lstrip().startswith("["):
+        raise ValueError(
+            f"{source} is one JSON list. Save it as JSON Lines, with one object on each line."
+        )
+    data = text.encode()
+    reading = json.ReadOptions(block_size=min(len(data) + 1, 1 << 30))
+    table = json.read_json(io.BytesIO(data), reading)
+    if dates := [
+        (field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)
+    ]:
+        as_typed = json.ParseOptions(explicit_schema=pa.schema(dates))
+        table = json.read_json(io.BytesIO(data), reading, as_typed).select(table.column_names)
+    return _typed(table, source)
+
+
+def _typed(table: pa.Table, source: str) -> Table:
+    if not table.num_rows or not table.num_columns:
+        raise ValueError(f"{source} has no rows.")
+    cells = [column.combine_chunks() for column in table.columns]
+    plain = [
+        column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        for column in cells
+    ]
+    return Table(source, table.column_names, plain)
+
+
+def _array(file: str | BinaryIO, source: str) -> Table:
+    try:
+        array = np.load(file, mmap_mode="r" if isinstance(file, str) else None, allow_pickle=False)
+    except ValueError as error:
+        raise ValueError(
+            f"{source} is cut short, or holds Python objects, which are never unpickled ({error})."
+        ) from error
+    if array.dtype.names:
+        return _typed(pa.table({name: array[name].tolist() for name in array.dtype.names}), source)
+    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
+        raise ValueError(
+            f"{source} holds {array.dtype} of shape {array.shape}. Save real numbers, as rows by columns."
+        )
+    array = array.reshape(len(array), -1)
+    return Table(source, [str(j) for j in range(array.shape[1])], [], matrix=array)
+
+
+def _sheet(file: BinaryIO, source: str, dialect: Dialect) -> Table:
+    import python_calamine
+
+    try:
+        book = python_calamine.load_workbook(file)
+    except python_calamine.CalamineError as error:
+        raise ValueError(
+            f"{source} is an archive that is not a readable workbook ({error})."
+        ) from error
+    wanted = [
+        name
+        for name in book.sheet_names
+        if name.strip().casefold() == (dialect.sheet or name).strip().casefold()
+    ]
+    if not wanted:
+        raise ValueError(
+            f"{source} has no sheet {dialect.sheet!r}. It has {listed(book.sheet_names)}."
+        )
+    sheets = {name: sheet for name in wanted if (sheet := book.get_sheet_by_name(name)).height}
+    tables = [
+        name
+        for name, sheet in sheets.items()
+        if sheet.height > 1
+        and any(isinstance(cell, float | int) for row in sheet.to_python(nrows=50) for cell in row)
+    ]
+    if len(tables) > 1:
+        raise ValueError(
+            f"{source} has numbers on the sheets {listed(tables)}. Choose one with --sheet."
+        )
+    name = (tables or list(sheets) or wanted)[0]
+    grid = (
+        [_shown(cell) for cell in row]
+        for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    )
+    table = layout.to_table(
+        ((i, row) for i, row in enumerate(grid, 1) if "".join(row).strip()),
+        source,
+        dialect.header,
+        "row",
+    )
+    table.decimal = dialect.decimal
+    table.notes += [f"Read the sheet {name!r}."] * (len(book.sheet_names) > 1)
+    return table
+
+
+def _shown(cell: Any) -> str:
+    """A spreadsheet's cell as text."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        return str(int(cell))
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else str(cell)

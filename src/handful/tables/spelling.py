@@ -1,0 +1,147 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from handful.aliases import Array
+
+MISSING = (
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "n.a.",
+    "nan",
+    "<na>",
+    "null",
+    "none",
+    "nil",
+    "missing",
+    "-",
+    "--",
+    "–",
+    "—",
+    "?",
+    ".",
+    "\\n",
+)
+
+_DRESS = "[\\s\u00a0\u202f\u2009]*[%$€£¥][\\s\u00a0\u202f\u2009]*"  # stripped from a number
+_GAPS = "'’ \u00a0\u202f\u2009"  # between thousands, besides the mark that is not the decimal one
+_SAMPLE = 400
+
+
+def _pattern(mark: str) -> str:
+    group = f"[{_GAPS}{',' if mark == '.' else '.'}]"
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}})"
+    return rf"^[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_EITHER = re.compile("|".join(_PATTERNS.values()))
+
+
+class Numbers(NamedTuple):
+    """A column read as numbers."""
+
+    values: Array  # NaN where missing or bad
+    bad: Array  # the rows that hold something else
+
+
+def is_text(column: pa.Array) -> bool:
+    """Whether a column holds strings."""
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell says that there is no value."""
+    return cell.strip().lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number with either decimal mark."""
+    return bool(_EITHER.match(re.sub(_DRESS, "", cell.strip()).replace("−", "-")))
+
+
+def spread_sample(column: pa.Array) -> list[str]:
+    """Some cells that are not missing, from all over a text column."""
+    if len(column) > _SAMPLE:
+        cells = column.take(np.linspace(0, len(column) - 1, _SAMPLE).astype(int)).to_pylist()
+        if len(found := [cell for cell in cells if cell and not is_missing(cell)]) > 20:
+            return found
+        column = column.filter(pc.invert(_missing(pc.utf8_trim_whitespace(column))))[:_SAMPLE]
+    return [cell for cell in column.to_pylist() if cell and not is_missing(cell)]
+
+
+def _mostly_numbers(column: pa.Array) -> bool:
+    sample = spread_sample(column)
+    return 2 * sum(map(is_number, sample)) >= len(sample)
+
+
+def _missing(trimmed: pa.Array) -> pa.Array:
+    return pc.is_in(pc.utf8_lower(trimmed.fill_null("")), pa.array(MISSING))
+
+
+def _bare(column: pa.Array) -> pa.Array:
+    trimmed = pc.utf8_trim_whitespace(column.fill_null(""))
+    return pc.replace_substring(pc.replace_substring_regex(trimmed, _DRESS, ""), "−", "-")
+
+
+def decimal_mark(columns: list[pa.Array], hint: str | None) -> tuple[str, tuple[int, int] | None]:
+    """The file's decimal mark, by its numbers' majority; or (column, row) of one that is in doubt."""
+    votes, doubt = {".": 0, ",": 0}, None
+    for j, column in enumerate(columns):
+        if not is_text(column) or not _mostly_numbers(column):
+            continue
+        bare = _bare(column)
+        point, comma = (_mask(pc.match_substring_regex(bare, _PATTERNS[mark])) for mark in ".,")
+        votes["."] += int(np.sum(point & ~comma))
+        votes[","] += int(np.sum(comma & ~point))
+        unsure = point & comma & _mask(pc.match_substring_regex(bare, "," if hint else "[.,]"))
+        doubt = doubt or ((j, int(unsure.argmax())) if unsure.any() else None)
+        if abs(votes["."] - votes[","]) > 10_000:
+            break
+    return max(votes, key=votes.__getitem__), doubt if votes["."] == votes[","] else None
+
+
+def _mask(flags: pa.Array) -> Array:
+    return flags.to_numpy(zero_copy_only=False)
+
+
+def read_numbers(column: pa.Array, mark: Callable[[], str]) -> Numbers | None:
+    """A column as numbers, or None if most of what it holds is not. `mark` gives the decimal mark."""
+    kind = column.type
+    if (
+        pa.types.is_integer(kind)
+        or pa.types.is_floating(kind)
+        or pa.types.is_decimal(kind)
+        or pa.types.is_null(kind)
+    ):
+        return _checked(column.cast(pa.float64(), safe=False), np.zeros(len(column), bool))
+    if not is_text(column):
+        return None
+    try:
+        plain = column.cast(pa.float64())
+        if not pc.any(pc.match_substring(column, ".")).as_py() or mark() == ".":
+            return _checked(plain, np.zeros(len(column), bool))
+    except pa.ArrowInvalid:
+        if not _mostly_numbers(column):
+            return None
+    bare = _bare(column)
+    good = pc.match_substring_regex(bare, _PATTERNS[mark()])
+    digits = pc.replace_substring(
+        pc.replace_substring_regex(bare, f"[^-+0-9eE{mark()}]", ""), ",", "."
+    )
+    return _checked(
+        pc.if_else(good, digits, None).cast(pa.float64()), ~_mask(good) & ~_mask(_missing(bare))
+    )
+
+
+def _checked(floats: pa.Array, bad: Array) -> Numbers:
+    values = floats.to_numpy(zero_copy_only=False)
+    return Numbers(values, np.flatnonzero(bad | np.isinf(values)))
