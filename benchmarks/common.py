@@ -56,6 +56,17 @@ def seconds(call: Callable[[], object], budget: float = 1.5, warm_up: bool = Tru
     return min(times)
 
 
+def race(*calls: Callable[[], object], rounds: int) -> list[float]:
+    """Each call's best warm time. They take turns, so that a busy moment slows them all alike."""
+    batch = max(1, rounds // 10)
+    times = np.full((len(calls), rounds + batch), np.inf)
+    for first in range(0, rounds + 1, batch):
+        for i, call in enumerate(calls):
+            for turn in range(first, first + batch):
+                times[i, turn] = seconds(call, 1e-9, warm_up=False)
+    return times.min(axis=1).tolist()
+
+
 def peak_gb(code: str) -> float:
     """The peak resident memory of a fresh process that runs this code, data and all."""
     report = "print(next(x.split()[1] for x in open('/proc/self/status') if 'VmHWM' in x))"
@@ -157,12 +168,12 @@ def submodlib_greedy(X: np.ndarray, k: int, similarity: str) -> object:
     return f.maximize(k, optimizer="LazyGreedy", show_progress=False)
 
 
-def peers(X: np.ndarray, k: int, similarity: str = "euclidean") -> dict[str, float]:
-    """Each peer's seconds. submodlib is left out past 10,003 rows, where it needs over 20 GB."""
+def peers(
+    X: np.ndarray, k: int, similarity: str = "euclidean", only: tuple[str, ...] = ()
+) -> dict[str, float]:
+    """Each peer's seconds. submodlib is left out past 10,003 rows, where it takes minutes."""
     runs = {"NumPy": numpy_greedy, "apricot": apricot_greedy, "submodlib": submodlib_greedy}
-    if len(X) > 10_003:
-        del runs["submodlib"]
+    names = only or list(runs)[: 3 if len(X) <= 10_003 else 2]
     return {
-        name: seconds(lambda run=run: run(X, k, similarity), 4.0, warm_up=False)
-        for name, run in runs.items()
+        name: seconds(lambda: runs[name](X, k, similarity), 4.0, warm_up=False) for name in names
     }

@@ -45,3 +45,7 @@ def rows_for(similarity, n, seed, d=2, whole_numbers=False):
     else:
         X = blobs(n, d, seed) / (2 if whole_numbers else 1)
     return X.round() if whole_numbers else X
+
+
+def label(similarity):
+    return getattr(similarity, "__name__", str(similarity))

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from cases import OF_VECTORS, SIMILARITIES, blobs, rows_for
+from cases import OF_VECTORS, SIMILARITIES, blobs, label, rows_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import Textbook, optimum, under_caps
@@ -15,7 +15,7 @@ import handful
 seeds = st.integers(0, 10**6)
 
 
-@pytest.mark.parametrize("similarity", SIMILARITIES, ids=str)
+@pytest.mark.parametrize("similarity", SIMILARITIES, ids=label)
 @settings(max_examples=15)
 @given(
     seed=seeds,
@@ -38,7 +38,7 @@ def test_picks_are_the_textbook_greedys(every_engine, similarity, seed, n, d, ti
     book.replay(picks, under_caps(groups, caps))
 
 
-@pytest.mark.parametrize("similarity", SIMILARITIES, ids=str)
+@pytest.mark.parametrize("similarity", SIMILARITIES, ids=label)
 @settings(max_examples=8)
 @given(seed=seeds, k=st.integers(1, 4))
 def test_the_guarantees_hold_against_brute_force(similarity, seed, k):

@@ -43,7 +43,7 @@ def _to_numpy(values: Any, name: str) -> Array:
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -105,13 +105,14 @@ def matrix(X: Any, name: str) -> tuple[Any, float, float]:
     if array.shape[0] > MOST_ROWS:
         raise ValueError(f"{name} has {array.shape[0]:,} rows, and the limit is {MOST_ROWS:,}.")
     if is_sparse(array):
-        low, high = float(array.data.min(initial=0)), float(array.data.max(initial=0))
+        low, high = float(np.min(array.data, initial=0)), float(np.max(array.data, initial=0))
     else:
         low, high = _extremes(array)
     if not math.isfinite(low) or not math.isfinite(high):
         place, value, more = locate(X, array, lambda cells: ~np.isfinite(cells))
         raise ValueError(
-            f"{name} has {'NaN' if np.isnan(value) else value} in {place}{more}. Drop or fill those rows first."
+            f"{name} has {'NaN' if np.isnan(value) else value} in {place}{more}. "
+            "Drop or fill those rows first."
         )
     if (size := max(-low, high)) > LARGEST or 0 < size < SMALLEST:
         raise ValueError(
@@ -189,7 +190,8 @@ def row_numbers(rows: Any, name: str, total: int) -> Array:
         return np.flatnonzero(array)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(
-            f"{name} must be a list of whole row numbers, or one True or False for each of the {total:,} rows."
+            f"{name} must be a list of whole row numbers, or one True or False for each of the "
+            f"{total:,} rows."
         )
     if len(bad := array[(array < 0) | (array >= total)]):
         raise ValueError(f"{name} has row {bad[0]}, and the rows go from 0 to {total - 1}.")
@@ -212,10 +214,11 @@ def labels(groups: Any, name: str) -> tuple[list[Hashable], Array]:
         [positions.setdefault(label, len(positions)) for label in array.tolist()], np.int64
     )
     for label, code in positions.items():
-        if label is None or type(label).__name__ == "NAType" or label != label:  # noqa: PLR0124
+        if label is None or type(label).__name__ == "NAType" or label != label:
             row = np.argmax(codes == code)
             raise ValueError(
-                f"{name} has no label in row {row}. Drop those rows, or give them a label of their own."
+                f"{name} has no label in row {row}. "
+                "Drop those rows, or give them a label of their own."
             )
     return list(positions), codes
 
@@ -252,7 +255,8 @@ def size(k: Any, rows: int) -> int:
         )
     if (count := math.floor(round(float(k) * rows, 6) + 0.5)) == 0:
         raise ValueError(
-            f"k is {k}, and that share of {rows:,} rows rounds to no rows. Raise it, or pass a count."
+            f"k is {k}, and that share of {rows:,} rows rounds to no rows. "
+            "Raise it, or pass a count."
         )
     return count
 

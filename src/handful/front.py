@@ -16,6 +16,7 @@ from handful.resources import Resources
 from handful.scoring import query_scores, scored
 from handful.selection import Selection
 from handful.similarities.catalogue import Binding, Similarity
+from handful.similarities.space import Space
 from handful.within_groups import select_within_groups
 
 _SIZE_FOR_SCORES = 0.1  # with `coverage`, k is unknown: scores are scaled as for this share
@@ -136,20 +137,24 @@ def similarity_matrix(
 
     The arguments are `select`'s.
     """
-    space = Binding(X, similarity, targets).space.in_precision(np.float64)
+    space = Binding(X, similarity, targets).space
+    losses = loss_matrix(space)
+    return np.maximum((losses.max() if space.scale.top is None else space.scale.top) - losses, 0)
+
+
+def loss_matrix(space: Space) -> Array:
+    """Every exact loss."""
     n, m = space.shape
     with running() as resources:
         if resources.room(16 * n * m) < 16 * n * m:
             raise ValueError(
-                f"The {n:,} × {m:,} matrix would take {8 * n * m / 1e9:,.1f} GB. select needs no matrix."
+                f"The {n:,} × {m:,} matrix would take {8 * n * m / 1e9:,.1f} GB. "
+                "select needs no matrix."
             )
         if space.exact:
-            losses = space.tile(slice(0, n), slice(0, m))
-        else:
-            resources.keep_blas_serial()
-            space, columns = space.cached(resources.room(1 << 26)), np.arange(m, dtype=np.int32)
-            losses = np.stack(resources.run(space.losses, [(row, columns) for row in range(n)]))
-    return np.maximum((losses.max() if space.scale.top is None else space.scale.top) - losses, 0)
+            return space.in_precision(np.float64).tile(slice(0, n), slice(0, m))
+        space, columns = space.cached(resources.room(1 << 26)), np.arange(m, dtype=np.int32)
+        return np.stack(resources.run(space.losses, [(row, columns) for row in range(n)]))
 
 
 def warmup() -> None:

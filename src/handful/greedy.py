@@ -98,7 +98,8 @@ def finished(picks: Selection, constraints: Sequence[Constraint]) -> Selection:
     if idle := int(np.count_nonzero(picks.gains == 0)):
         warnings.warn(
             f"{idle:,} of the {len(picks):,} picks gained nothing, the first being pick "
-            f"{np.argmax(picks.gains == 0) + 1:,}, so only their row numbers chose them. Fewer picks do as well.",
+            f"{np.argmax(picks.gains == 0) + 1:,}, so only their row numbers chose them. "
+            "Fewer picks do as well.",
             ZeroGainWarning,
             stacklevel=3,
         )

@@ -13,7 +13,7 @@ import numba
 
 T = TypeVar("T")
 
-CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+CORES: int = numba.config.NUMBA_NUM_THREADS
 
 Report = Callable[[str, int, int], None]
 """Told what is being done, and how much of how much."""

@@ -21,7 +21,7 @@ class Selection:
     """The picks, and what they stand for. It holds none of the data.
 
     It works as an index (`X[picks]`), and iterates over the row numbers. `labels`, `weights`,
-    `similarities` and `cost` are None where the objective has no such thing.
+    `similarities`, `distances` and `cost` are None where the objective has no such thing.
 
     Attributes:
         indices: Row numbers, in the order picked. Shape (k,).
@@ -31,7 +31,8 @@ class Selection:
             earliest, on a tie), or -1 if it has none or a given row stands for it.
         weights: How many rows, or how much sample weight, each pick stands for. Shape (k,).
         similarities: Each covered row's similarity to its pick.
-        cost: For the distance similarities, the (weighted) summed distance to the nearest pick.
+        distances: For the distance similarities, each covered row's distance to its pick.
+        cost: For the distance similarities, the (weighted) sum of those distances.
         groups: Each pick's group label, if there were groups.
         stop_reason: Why there are no more picks.
     """
@@ -42,6 +43,7 @@ class Selection:
     labels: Array | None = None
     weights: Array | None = None
     similarities: Array | None = None
+    distances: Array | None = None
     cost: float | None = None
     groups: list[Hashable] | None = None
     stop_reason: str = "these rows were asked for"

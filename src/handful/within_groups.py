@@ -35,18 +35,21 @@ def select_within_groups(
     """Each group's own greedy picks, at least one of them, best gains first."""
     if not f.covers_own_rows:
         raise ValueError(
-            "within_groups needs the covered rows' groups, so it does not go with targets or a matrix that is not square."
+            "within_groups needs the covered rows' groups, so it does not go with targets or a "
+            "matrix that is not square."
         )
     eligible, partition = f.eligible(), copy.copy(partition)
     partition.limits(eligible)
     pickable = np.bincount(partition.codes[eligible], minlength=len(partition.labels)) > 0
     if partition.k is not None and partition.k < pickable.sum():
         raise ValueError(
-            f"k is {partition.k}, and within_groups gives each of the {pickable.sum():,} groups a pick. Raise k to at least {pickable.sum():,}."
+            f"k is {partition.k}, and within_groups gives each of the {pickable.sum():,} groups a "
+            f"pick. Raise k to at least {pickable.sum():,}."
         )
     if len(capped := np.flatnonzero(pickable & (partition.caps == 0))):
         raise ValueError(
-            f"caps is 0 for the group {partition.labels[capped[0]]!r}, and within_groups gives every group a pick."
+            f"caps is 0 for the group {partition.labels[capped[0]]!r}, and within_groups gives "
+            "every group a pick."
         )
     partition.floors = np.maximum(partition.floors, pickable)
     limits, members = partition.limits(eligible).tolist(), partition.members()
@@ -101,16 +104,28 @@ def _join(
 ) -> Selection:
     position = np.full(f.n, -1)
     position[merged.indices] = np.arange(len(merged))
-    labels, similarities = np.empty(f.n, np.int64), np.empty(f.n)
-    weights = np.zeros(len(merged), float if f.weighted else np.int64)
+    labels, weights = (
+        np.empty(f.n, np.int64),
+        np.zeros(len(merged), float if f.weighted else np.int64),
+    )
     for rows, result in zip(members, results, strict=True):
         positions = position[rows[result.indices]]
-        labels[rows] = np.append(positions, -1)[result.labels]
-        similarities[rows], weights[positions] = result.similarities, result.weights
+        labels[rows], weights[positions] = np.append(positions, -1)[result.labels], result.weights
+    in_order = np.argsort(np.concatenate(members))
+
+    def joined(name: str) -> Array:
+        return np.concatenate([getattr(result, name) for result in results])[in_order]
+
     value = math.fsum(result.value for result in results)
-    cost = math.fsum(result.cost or 0 for result in results) if f.space.scale.is_distance else None
+    merged = replace(
+        merged, value=value, labels=labels, weights=weights, similarities=joined("similarities")
+    )
+    if not f.space.scale.is_distance:
+        return merged
     return replace(
-        merged, value=value, labels=labels, weights=weights, similarities=similarities, cost=cost
+        merged,
+        distances=joined("distances"),
+        cost=math.fsum(result.cost or 0 for result in results),
     )
 
 

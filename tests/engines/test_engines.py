@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from cases import SIMILARITIES, blobs, rows_for
+from cases import SIMILARITIES, blobs, label, rows_for
 from reference import Textbook, under_caps
 from scipy import sparse
 from threadpoolctl import threadpool_info
@@ -26,7 +26,7 @@ def least_memory(X, **options):
 
 
 @pytest.mark.parametrize("ties", [False, True])
-@pytest.mark.parametrize("similarity", SIMILARITIES, ids=str)
+@pytest.mark.parametrize("similarity", SIMILARITIES, ids=label)
 def test_every_route_gives_the_same_picks(force, similarity, ties):
     X, groups = rows_for(similarity, 700, 3, 3, ties), np.arange(700) % 7
     book, results = Textbook(X, similarity), []

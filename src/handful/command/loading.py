@@ -1,7 +1,9 @@
 """From files to rows of features. The first file settles the columns and scaling for any others."""
 
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,7 +43,8 @@ class Loaded:
             answers = [text.lower() for text in table.texts(table.find(rows))]
             if odd := [i for i, answer in enumerate(answers) if answer not in _YES | _NO]:
                 raise ValueError(
-                    f"{table.source}, {table.place(odd[0])}: {answers[odd[0]]!r:.40} in the column {rows!r} is not yes or no."
+                    f"{table.source}, {table.place(odd[0])}: {answers[odd[0]]!r:.40} in the column "
+                    f"{rows!r} is not yes or no."
                 )
             return np.flatnonzero(np.isin(answers, list(_YES))[self.rows])
         if not all(part.strip().isdecimal() for part in rows.split(",")):
@@ -58,7 +61,7 @@ class Loader:
     """Reads files as the options say, and keeps notes for the summary."""
 
     def __init__(self, arguments: Namespace) -> None:
-        self.option = vars(arguments).get
+        self.option: Callable[..., Any] = vars(arguments).get
         self.dialect = Dialect(
             arguments.delimiter,
             arguments.decimal,
@@ -101,7 +104,8 @@ class Loader:
         self.names = [table.names[j] for j in self.features.columns]
         self.from_array = table.matrix is not None
         self.notes.append(
-            f"Columns used: {f'{len(self.names)} of the array' if self.from_array else listed(self.names)}."
+            "Columns used: "
+            f"{f'{len(self.names)} of the array' if self.from_array else listed(self.names)}."
         )
         if self.features.skipped:
             self.notes.append(f"Columns skipped ({describe_skipped(self.features)}).")
@@ -121,9 +125,10 @@ class Loader:
         described = read_table(vectors, self.dialect) if vectors else table
         if len(described) != len(table):
             raise ValueError(
-                f"{vectors} has {len(described):,} rows, and {table.source} has {len(table):,}. They must match."
+                f"{vectors} has {len(described):,} rows, and {table.source} has {len(table):,}. "
+                "They must match."
             )
-        self.notes += [f"{table.source}: {len(table):,} rows. {' '.join(table.notes)}"]
+        self.notes += [f"{Path(table.source).name}: {len(table):,} rows. {' '.join(table.notes)}"]
         for role in ("id", "group") if first else ():
             if self.option(role):
                 table.find(self.option(role))
@@ -158,10 +163,12 @@ class Loader:
         )
         if not len(rows) or self.is_matrix:
             raise ValueError(
-                f"{table.source} has no usable rows: values are missing in {blame}. Fill them, or leave columns out with --exclude."
+                f"{table.source} has no usable rows: values are missing in {blame}. "
+                "Fill them, or leave columns out with --exclude."
             )
         self.notes.append(
-            f"Left out {len(table) - len(rows):,} of {len(table):,} rows, for missing values in {blame}."
+            f"Left out {len(table) - len(rows):,} of {len(table):,} rows, for missing values in "
+            f"{blame}."
         )
         return rows
 
@@ -173,7 +180,8 @@ class Loader:
         )
         if scale == "standard" and (on_globe or self.is_matrix):
             raise ValueError(
-                f"--scale standard does not go with {similarity or 'haversine'}. Drop it, or choose another --similarity."
+                f"--scale standard does not go with {similarity or 'haversine'}. "
+                "Drop it, or choose another --similarity."
             )
         if scale == "standard" or (
             scale == "auto"
@@ -200,5 +208,6 @@ class Loader:
             return self.scaled(np.array(text.strip("[] ").replace(",", " ").split(), float))
         except ValueError:
             raise ValueError(
-                f"--query {text!r} is not numbers, one for each feature. For a text query, use --text."
+                f"--query {text!r} is not numbers, one for each feature. "
+                "For a text query, use --text."
             ) from None

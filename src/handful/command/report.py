@@ -3,6 +3,7 @@
 import base64
 import io
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +54,20 @@ def _members(
     ends = np.searchsorted(labels[order], np.arange(picks + 1))
     chosen = [
         order[np.linspace(a, b - 1, min(b - a, _MEMBERS)).round().astype(int)]
-        for a, b in zip(ends, ends[1:], strict=False)
+        for a, b in pairwise(ends)
     ]
     cells = iter(_cells(covered.table, covered.rows[np.concatenate([order[:0], *chosen])]))
     return [[next(cells) for _ in some] for some in chosen]
 
 
 def _curve(comparison: Comparison) -> str:
+    from matplotlib.ticker import LogLocator
+
     ax = draw_curves(new_axes(7, 4.6), comparison.ours, comparison.random, comparison.quantity)
     if comparison.is_distance and comparison.ours[0] > 20 * comparison.ours[-1] > 0:
         ax.set_yscale("log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.yaxis.set(major_formatter="{x:g}", minor_formatter="")
     ax.figure.savefig(picture := io.BytesIO(), format="png", bbox_inches="tight")  # type: ignore[union-attr]
     return base64.b64encode(picture.getvalue()).decode()
 
@@ -78,7 +83,8 @@ def write_report(
     degrees: bool,
 ) -> None:
     """Write the page."""
-    labels, similarities = picks.labels, picks.similarities
+    labels = picks.labels
+    similarities = picks.similarities if picks.distances is None else -picks.distances
     assert labels is not None and similarities is not None and picks.weights is not None
     if len(labels) != len(covered.rows):  # a precomputed matrix covers columns, which have no cells
         labels, similarities = np.full(len(covered.rows), -1), np.full(len(covered.rows), np.nan)
@@ -97,6 +103,7 @@ def write_report(
         "report.html",
         source=Path(data.table.source).name,
         summary=summary,
+        closeness="similarity" if picks.distances is None else "distance",
         total_picks=len(picks),
         total_rows=len(covered.rows),
         dots=len(dots),
@@ -107,7 +114,7 @@ def write_report(
         worst=zip(
             _cells(covered.table, covered.rows[worst]),
             labels[worst] + 1,
-            similarities[worst],
+            np.abs(similarities[worst]),
             strict=True,
         ),
         data={

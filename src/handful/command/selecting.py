@@ -14,7 +14,7 @@ from handful.command.comparison import compare
 from handful.command.loading import Loaded, Loader
 from handful.command.report import write_report
 from handful.figures import new_axes
-from handful.figures.picks import plot
+from handful.figures.picks import name_axes, plot
 from handful.files import check_writable, whole_file
 from handful.front import select
 from handful.objectives.facility_location import FacilityLocation
@@ -182,13 +182,16 @@ def _assignments(
     pick, similarity = np.full(total, -1), np.full(total, np.nan)
     pick[rows], similarity[rows] = (
         np.append(data.rows[picks.indices], -1)[picks.labels],
-        picks.similarities,
+        picks.similarities if picks.distances is None else picks.distances,
     )
     pick_rows = pa.array(pick, mask=pick < 0)
     columns = [
         ("handful_row", pa.array(np.arange(total))),
         ("handful_pick", pick_rows),
-        ("handful_similarity", pa.array(similarity, from_pandas=True)),
+        (
+            "handful_similarity" if picks.distances is None else "handful_distance",
+            pa.array(similarity, from_pandas=True),
+        ),
     ]
     if id_column:
         j = data.table.find(id_column)
@@ -208,8 +211,9 @@ def _draw(
     order = slice(None, None, -1 if degrees else 1)  # a map has longitude across
     ax = plot(data.X[:, order], picks, groups, new_axes())
     if data.X.shape[1] == len(loader.names) == 2:
-        for label, name in zip((ax.set_xlabel, ax.set_ylabel), loader.names[order], strict=True):
-            label(name + " (standardised)" * bool(loader.scale), parse_math=False)
+        name_axes(
+            ax, [name + " (standardised)" * bool(loader.scale) for name in loader.names[order]]
+        )
     ax.set_title(f"{len(picks):,} picks from {Path(data.table.source).name}", parse_math=False)
     with whole_file(path) as draft:
         ax.figure.savefig(draft, format=path.suffix[1:].lower())  # type: ignore[union-attr]

@@ -43,7 +43,8 @@ class Partition(Constraint):
         if isinstance(caps, str):
             if caps not in SPLITS:
                 raise ValueError(
-                    f'caps is {caps!r}. Give "proportional", "equal", an integer or a mapping by label.'
+                    f"caps is {caps!r}. "
+                    'Give "proportional", "equal", an integer or a mapping by label.'
                 )
             if k is None:
                 raise ValueError(
@@ -70,7 +71,8 @@ class Partition(Constraint):
         ):
             more = f" (and {len(missing) - 1:,} more)" if len(missing) > 1 else ""
             raise ValueError(
-                f"{name} has no entry for the group {missing[0]!r}{more}. Give it one; 0 leaves it out."
+                f"{name} has no entry for the group {missing[0]!r}{more}. "
+                "Give it one; 0 leaves it out."
             )
         known = set(self.labels)
         if default == 0 and (
@@ -95,22 +97,26 @@ class Partition(Constraint):
         """The most picks that each group can get from the eligible rows."""
         if len(eligible) != len(self.codes):
             raise ValueError(
-                f"groups has {len(self.codes):,} labels, and there are {len(eligible):,} rows. Give one for each."
+                f"groups has {len(self.codes):,} labels, and there are {len(eligible):,} rows. "
+                "Give one for each."
             )
         sizes = np.bincount(self.codes[eligible], minlength=len(self.labels))
         for limit, what in ((sizes, "only {} rows to pick from"), (self.caps, "a cap of {}")):
             if len(short := np.flatnonzero(self.floors > limit)):
                 group = short[0]
                 raise ValueError(
-                    f"floors asks for {self.floors[group]} picks from the group {self.labels[group]!r}, which has "
-                    f"{what.format(limit[group])}. Lower its floor; a mapping gives each group its own."
+                    f"floors asks for {self.floors[group]} picks from the group "
+                    f"{self.labels[group]!r}, which has "
+                    f"{what.format(limit[group])}. "
+                    "Lower its floor; a mapping gives each group its own."
                 )
         most: Array = np.minimum(sizes, self.caps)
         if self.k is None:
             return most
         if (needed := int(self.floors.sum())) > self.k:
             raise ValueError(
-                f"The floors of {np.count_nonzero(self.floors):,} groups add up to {needed:,} picks, "
+                f"The floors of {np.count_nonzero(self.floors):,} groups add up to {needed:,} "
+                "picks, "
                 f"and k is {self.k:,}. Raise k to at least {needed:,}, or lower the floors."
             )
         if self.k > sizes.sum():

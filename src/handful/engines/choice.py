@@ -12,10 +12,8 @@ from handful.similarities.formula import PRODUCT, SQUARES
 def tree_is_quicker(space: Dense, pairs: int) -> bool:
     """The tree's work for each row grows with the dimension, and the tiles' with the rows."""
     growth = 3.2 if space.formula.geometry == SQUARES else 4.0
-    return (
-        space.dimensions <= 2
-        or space.dimensions < 16
-        and pairs**0.5 > 100 * growth**space.dimensions
+    return space.dimensions <= 2 or (
+        space.dimensions < 16 and pairs**0.5 > 100 * growth**space.dimensions
     )
 
 

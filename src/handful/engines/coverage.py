@@ -89,9 +89,10 @@ def _set_bars(coverage: Coverage) -> None:
 def deciding_gain(coverage: Coverage, targets: Array, losses: Array, pick: int) -> float:
     """Σ weight · (loss now - new loss) over the targets that the new losses improve.
 
-    While nothing is covered, that is the gain less a constant: -Σ weight · new loss. Each addition's
-    rounding error is kept (Knuth's two-sum), so the order of the targets does not show, and nor do
-    extra targets that are not improved. If `pick` is not negative, the losses become that pick's.
+    While nothing is covered, that is the gain less a constant: -Σ weight · new loss. Each
+    addition's rounding error is kept (Knuth's two-sum), so the order of the targets does not show,
+    and nor do extra targets that are not improved. If `pick` is not negative, the losses become
+    that pick's.
     """
     gain = error = 0.0
     for i in range(len(targets)):

@@ -1,5 +1,6 @@
 """The rows, with the picks numbered."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,6 +30,8 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
         groups: A label for each row. The twelve largest groups get a marker shape each.
         ax: The matplotlib Axes to draw on; by default, a new figure's.
     """
+    from matplotlib.markers import MarkerStyle
+
     rows = checks.matrix(X, "X")[0]
     picked = checks.row_numbers(picks, "picks", rows.shape[0])
     idle = getattr(picks, "gains", np.ones(len(picked))) == 0
@@ -45,31 +48,20 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
         float(np.clip(9000 / max(len(picked), 1), 6, 30)),
     )
     for i in range(max(len(names), 1)):
-        marker: Any = _SHAPES[i] if i < len(_SHAPES) else "d"
-        ax.scatter(
-            *points[shape_of[shown] == i].T,
-            dot,
-            ROW_COLOUR,
-            marker=marker,
-            lw=0,
-            alpha=0.55,
-            rasterized=len(shown) > 5000,
-        )
-        mine = shape_of[picked] == i
-        ax.scatter(
-            *marks[mine & ~idle].T, mark, PICK_COLOUR, marker=marker, ec=INK, lw=0.5, zorder=3
-        )
-        ax.scatter(
-            *marks[mine & idle].T, mark, "white", marker=marker, ec=PICK_COLOUR, lw=1.1, zorder=3
-        )
+        scatter = partial(ax.scatter, marker=MarkerStyle(f"{_SHAPES}d"[i]))
+        x, y = points[shape_of[shown] == i].T
+        scatter(x, y, s=dot, c=ROW_COLOUR, lw=0, alpha=0.55, rasterized=len(shown) > 5000)
+        x, y = marks[(shape_of[picked] == i) & ~idle].T
+        scatter(x, y, s=mark, c=PICK_COLOUR, ec=INK, lw=0.5, zorder=3)
+        x, y = marks[(shape_of[picked] == i) & idle].T
+        scatter(x, y, s=mark, c="white", ec=PICK_COLOUR, lw=1.1, zorder=3)
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.05)
     ax.spines[["top", "right"]].set_visible(False)
     titles = (
         list(getattr(X, "columns", [])) if project.axes is None else ["component 1", "component 2"]
     )
-    for label, title in zip((ax.set_xlabel, ax.set_ylabel), titles, strict=False):
-        label(str(title), parse_math=False)
+    name_axes(ax, titles)
 
     numbered = _number(ax, marks, idle)
     rows_key = "rows" if len(shown) == rows.shape[0] else f"{len(shown):,} of the rows"
@@ -82,6 +74,12 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
     keys += [("picks that gained nothing", "o", "white", PICK_COLOUR)] * bool(idle.any())
     _legend(ax, keys + [(name, f"{_SHAPES}d"[i], "#999999", INK) for i, name in enumerate(names)])
     return ax
+
+
+def name_axes(ax: "Axes", names: list[str]) -> None:
+    """Label the axes with a user's column names, as plain text."""
+    for axis, name in zip((ax.xaxis, ax.yaxis), names, strict=False):
+        axis.set_label_text(str(name), parse_math=False)
 
 
 def _shapes(groups: Any, n: int) -> tuple[list[str], Array]:
@@ -113,7 +111,8 @@ def _number(ax: "Axes", marks: Array, idle: Array) -> int:
     ax.autoscale_view()
     ax.apply_aspect()
     pixels, point = ax.transData.transform(first), ax.figure.dpi / 72
-    # Picks with room around them choose first, so that only those deep in a crowd need long leaders.
+    # Picks with room around them choose first, so that only those deep in a crowd need long
+    # leaders.
     crowding = (np.linalg.norm(pixels[:, None] - pixels, axis=2) < 30 * point).sum(axis=1)
     order = np.argsort(crowding, kind="stable")
     _, _, texts, lines = textalloc.allocate(

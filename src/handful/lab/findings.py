@@ -40,10 +40,14 @@ def _alpha(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
     narrow, wide, strays = sweep[0], sweep[-1], sizes.get(OUTLIER, 0)
     yield (
         "α sets how far a pick reaches",
-        "With a small α a pick covers only its close neighbours, so the greedy seeks density, and a lone point is worth at most 1. "
-        "With a large α, exp(−u/α) is nearly 1 − u/α, so the greedy minimises the summed ‖a − v‖ₚᵖ and far points count most.",
-        f"Here {narrow.name} has {_favourite(narrow, sizes)} and takes {_outliers(narrow, strays)}, with {_spread(narrow)}. "
-        f"At the other end, {wide.name} has {_favourite(wide, sizes)} and takes {_outliers(wide, strays)}, with {_spread(wide)}. "
+        "With a small α a pick covers only its close neighbours, so the greedy seeks density, and "
+        "a lone point is worth at most 1. "
+        "With a large α, exp(−u/α) is nearly 1 − u/α, so the greedy minimises the summed ‖a − v‖ₚᵖ "
+        "and far points count most.",
+        f"Here {narrow.name} has {_favourite(narrow, sizes)} and takes "
+        f"{_outliers(narrow, strays)}, with {_spread(narrow)}. "
+        f"At the other end, {wide.name} has {_favourite(wide, sizes)} and takes "
+        f"{_outliers(wide, strays)}, with {_spread(wide)}. "
         f"The two share {shared(narrow, wide)} of their {len(wide.indices)} picks.",
     )
 
@@ -65,25 +69,32 @@ def _p(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
     low, high, strays = sweep[0], sweep[-1], sizes.get(OUTLIER, 0)
     yield (
         "p sets the shape of that reach",
-        "With the reach α^(1/p) held still, a small p gives a sharp peak with a long tail, drawn out along the axes, so every extra pick still helps a little. "
-        "A large p gives a flat-topped square, so once the squares tile the clusters only uncovered points are left to gain from.",
-        f"Here {low.name} takes {_outliers(low, strays)} and needs {low.picks_for_99_percent} picks for 99% of its gains after the first; "
-        f"{high.name} takes {_outliers(high, strays)} and needs {high.picks_for_99_percent}. They share {shared(low, high)} picks.",
+        "With the reach α^(1/p) held still, a small p gives a sharp peak with a long tail, drawn "
+        "out along the axes, so every extra pick still helps a little. "
+        "A large p gives a flat-topped square, so once the squares tile the clusters only "
+        "uncovered points are left to gain from.",
+        f"Here {low.name} takes {_outliers(low, strays)} and needs {low.picks_for_99_percent} "
+        "picks for 99% of its gains after the first; "
+        f"{high.name} takes {_outliers(high, strays)} and needs {high.picks_for_99_percent}. "
+        f"They share {shared(low, high)} picks.",
     )
 
 
 _IN_THEORY = {
     "euclidean": (
         "Distance has no scale to tune",
-        "The Euclidean similarity minimises the summed distance to a pick, so it takes an outlier just when that one long distance outweighs many short ones.",
+        "The Euclidean similarity minimises the summed distance to a pick, so it takes an outlier "
+        "just when that one long distance outweighs many short ones.",
     ),
     "squared-cosine": (
         "The squared cosine sees only lines through the origin",
-        "It spreads its picks over directions. It cannot tell near from far, or a point from its mirror image, so a pick may stand for points on the other side of the plot.",
+        "It spreads its picks over directions. It cannot tell near from far, or a point from its "
+        "mirror image, so a pick may stand for points on the other side of the plot.",
     ),
     "weighted-squared-cosine": (
         "The lab's cosine prefers long vectors",
-        "It is cos² ‖a‖ ‖v‖, so a long vector serves the points in its direction better than they serve themselves. Once the longest are taken, no pick gains anything.",
+        "It is cos² ‖a‖ ‖v‖, so a long vector serves the points in its direction better than they "
+        "serve themselves. Once the longest are taken, no pick gains anything.",
     ),
 }
 
@@ -100,7 +111,8 @@ def _named(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
             yield (
                 heading,
                 theory,
-                f"Here it takes {_outliers(run, sizes.get(OUTLIER, 0))}, with {_spread(run)}. {idle}",
+                f"Here it takes {_outliers(run, sizes.get(OUTLIER, 0))}, with {_spread(run)}. "
+                f"{idle}",
             )
 
 
@@ -115,10 +127,13 @@ def _overall(runs: list[Run]) -> Iterator[Finding]:
     yield (
         "Side by side",
         "",
-        f"The mean distance to a pick runs from {by_mean[0].mean_distance:.3g} ({by_mean[0].name}) to {by_mean[-1].mean_distance:.3g} ({by_mean[-1].name}). "
+        f"The mean distance to a pick runs from {by_mean[0].mean_distance:.3g} ({by_mean[0].name}) "
+        f"to {by_mean[-1].mean_distance:.3g} ({by_mean[-1].name}). "
         f"The worst-served point does best under {safest.name}, at {safest.worst_distance:.3g}. "
-        f"Two selections typically share {shared(*pairs[len(pairs) // 2])} of their {len(runs[0].indices)} picks; "
-        f"the most alike are {pairs[-1][0].name} and {pairs[-1][1].name}, with {shared(*pairs[-1])}.",
+        f"Two selections typically share {shared(*pairs[len(pairs) // 2])} of their "
+        f"{len(runs[0].indices)} picks; "
+        f"the most alike are {pairs[-1][0].name} and {pairs[-1][1].name}, with "
+        f"{shared(*pairs[-1])}.",
     )
 
 
@@ -141,8 +156,12 @@ def about_the_matroid(runs: list[Run]) -> Finding:
     )
     return (
         "What the caps cost",
-        "The blocks are random, so each is spread over all the clusters, and when one is full a neighbour from another can usually stand in.",
-        f"Against the same number of free picks ({len(runs[0].indices)}), the value falls by {value_lost(by_loss[len(runs) // 2]):.3%} for the median similarity "
-        f"and by at most {value_lost(by_loss[-1]):.3%} ({by_loss[-1].name}). The mean distance to a pick changes by {longer[0]:+.1%} to {longer[-1]:+.1%}, "
-        f"and {kept[0]} to {kept[-1]} picks stay the same. Greedy is not optimal, so a capped run can come out slightly ahead.",
+        "The blocks are random, so each is spread over all the clusters, and when one is full a "
+        "neighbour from another can usually stand in.",
+        f"Against the same number of free picks ({len(runs[0].indices)}), the value falls by "
+        f"{value_lost(by_loss[len(runs) // 2]):.3%} for the median similarity "
+        f"and by at most {value_lost(by_loss[-1]):.3%} ({by_loss[-1].name}). "
+        f"The mean distance to a pick changes by {longer[0]:+.1%} to {longer[-1]:+.1%}, "
+        f"and {kept[0]} to {kept[-1]} picks stay the same. "
+        "Greedy is not optimal, so a capped run can come out slightly ahead.",
     )

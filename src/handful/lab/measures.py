@@ -1,6 +1,7 @@
 """What is measured of each selection, in terms that do not depend on its similarity."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,8 @@ def guess_clusters(X: Array) -> Array:
     """For points of unknown origin: up to six regions, and outliers far from their third neighbour."""
     rank = min(3, len(X) - 1)
     reach = np.array([np.partition(np.hypot(*(X - point).T), rank)[rank] for point in X])
-    names = np.array([f"region {i + 1}" for i in select(X, min(6, len(X))).labels], object)  # type: ignore[union-attr]
+    regions: Any = select(X, min(6, len(X))).labels
+    names = np.array([f"region {i + 1}" for i in regions], "U8")
     names[reach > 4 * np.quantile(reach, 0.75)] = OUTLIER
     return names
 

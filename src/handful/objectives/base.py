@@ -95,7 +95,8 @@ class Objective(ABC):
             return NotImplemented
         if other.n != self.n:
             raise ValueError(
-                f"Objectives of {self.n:,} and {other.n:,} rows cannot be added. Build both on the same rows."
+                f"Objectives of {self.n:,} and {other.n:,} rows cannot be added. "
+                "Build both on the same rows."
             )
         return Sum(self.terms() + other.terms())
 
@@ -105,7 +106,8 @@ class Objective(ABC):
     def __mul__(self, factor: float) -> "Objective":
         if not 0 <= checks.real(factor, "An objective's factor") < math.inf:
             raise ValueError(
-                f"An objective's factor is {factor}. It must be finite and not negative, to keep it submodular."
+                f"An objective's factor is {factor}. "
+                "It must be finite and not negative, to keep it submodular."
             )
         return Sum([(float(factor) * weight, term) for weight, term in self.terms()])
 

@@ -216,10 +216,10 @@ class Covering(State):
         weights = np.bincount(
             labels[counted], f.weight[counted] if f.weighted else None, len(indices)
         )
-        cost = None
-        if f.space.scale.is_distance:
-            cost = math.inf if loss[0] == np.inf else float((f.weight * loss).sum())
-        return Selection(indices, gains, value, labels, weights, similarities, cost)
+        if not f.space.scale.is_distance:
+            return Selection(indices, gains, value, labels, weights, similarities)
+        cost = math.inf if loss[0] == np.inf else float((f.weight * loss).sum())
+        return Selection(indices, gains, value, labels, weights, similarities, loss, cost)
 
     def _label_the_unreached(self, labels: Array, targets: Array, indices: Array) -> None:
         """Similarity 0 to every pick is a tie, but an exponential that underflowed has a nearest pick."""

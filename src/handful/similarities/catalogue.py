@@ -35,7 +35,8 @@ class Exponential:
     def __post_init__(self) -> None:
         if self.alpha is not None and not 1e-300 < checks.real(self.alpha, "alpha") < math.inf:
             raise ValueError(
-                f"alpha is {self.alpha}. It must be positive and finite, or None to take it from the data."
+                f"alpha is {self.alpha}. "
+                "It must be positive and finite, or None to take it from the data."
             )
         if checks.real(self.p, "p") <= 0:
             raise ValueError(
@@ -77,7 +78,8 @@ class Binding:
             isinstance(similarity, str | Exponential) or callable(similarity)
         ):
             raise TypeError(
-                f"similarity must be a name, Exponential(...) or a function of two blocks of rows, not {similarity!r}."
+                "similarity must be a name, Exponential(...) or a function of two blocks of rows, "
+                f"not {similarity!r}."
             )
         self.similarity = Exponential() if similarity == "gaussian" else similarity
         self.low, self.high = math.inf, -math.inf
@@ -112,7 +114,8 @@ class Binding:
         if self.similarity in PRECOMPUTED and low < 0:
             place, value, more = checks.locate(rows, array, lambda cells: cells < 0)
             raise ValueError(
-                f"{name} has the negative entry {value:g} in {place}{more}. A precomputed matrix cannot: shift or clip it first."
+                f"{name} has the negative entry {value:g} in {place}{more}. "
+                "A precomputed matrix cannot: shift or clip it first."
             )
         if self.similarity == "haversine":
             array, low, high = _on_sphere(array, name), -1.0, 1.0
@@ -178,7 +181,7 @@ class Binding:
             else typical
         )
         ordinary &= (
-            1e-18 < min(typical, typical * formula.rate) and max(typical, formula.rate) < 1e20
+            min(typical, typical * formula.rate) > 1e-18 and max(typical, formula.rate) < 1e20
         )
         # One far row's loss must not dwarf the differences between sums over all the others.
         ordinary &= span * space.A.shape[1] ** 0.5 < min(
@@ -224,7 +227,8 @@ def _on_sphere(degrees: Any, name: str) -> Array:
     """Unit vectors for (latitude, longitude) rows."""
     if degrees.shape[1] != 2 or checks.is_sparse(degrees):
         raise ValueError(
-            f"haversine takes two dense columns, latitude then longitude, and {name} has {degrees.shape[1]}."
+            f"haversine takes two dense columns, latitude then longitude, and {name} has "
+            f"{degrees.shape[1]}."
         )
     for column, (what, limit) in enumerate([("latitude", 90), ("longitude", 360)]):
         if len(bad := np.flatnonzero(np.abs(degrees[:, column].astype(float)) > limit)):

@@ -14,7 +14,6 @@ from handful.similarities.formula import Formula, accumulate, loss, separation, 
 from handful.similarities.rows import Measure, RowSpace
 from handful.similarities.space import Scale, scattered
 
-
 _DIMENSIONS_PER_NANO = {
     formulas.SQUARES: 90,
     formulas.PRODUCT: 90,

@@ -8,10 +8,10 @@ losses alone, so no constant ever swamps a difference. The functions here take f
 import math
 from typing import NamedTuple
 
+from handful.aliases import Array
 from handful.compiled import elementary  # noqa: F401  (teaches `math` to take lanes)
 from handful.compiled.jit import inline
 from handful.compiled.lanes import WIDTH, Real, fma, largest, load, total, where, widen
-from handful.aliases import Array
 
 EARTH_RADIUS = 6371.0088  # km; the IUGG mean radius
 

@@ -4,6 +4,7 @@ import hashlib
 import json
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ class Embedder:
     """One model, which is loaded only if the cache lacks what is asked for."""
 
     def __init__(self, model: str, progress: bool) -> None:
-        self.name, self.progress, self._model = model, progress, None
+        self.name, self.progress = model, progress
+        self._model: Any = None
 
     def _cache_file(self, texts: list[str]) -> Path:
         from platformdirs import user_cache_path
@@ -48,7 +50,7 @@ class Embedder:
             ) as error:  # the hub, its HTTP client and the loaders each have their own
                 raise ValueError(f"The model {self.name!r} could not be loaded: {error}") from error
         distinct = {text: i for i, text in enumerate(dict.fromkeys(texts))}
-        vectors = self._model.encode(list(distinct), batch_size=64, show_progress_bar=self.progress)  # type: ignore[attr-defined]
+        vectors = self._model.encode(list(distinct), batch_size=64, show_progress_bar=self.progress)
         vectors = np.asarray(vectors, np.float32)[[distinct[text] for text in texts]]
         with suppress(OSError):  # a home that cannot be written to only loses the cache
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -59,7 +59,7 @@ def _words(name: str) -> list[str]:
 def is_code(table: Table, j: int) -> bool:
     """Whether a column of numbers names things and measures nothing."""
     column, numbers, words = table.column(j), table.numbers(j), _words(table.names[j])
-    if numbers is None or np.any(numbers.values % 1 > 0):
+    if numbers is None or np.any(np.floor(numbers.values) < numbers.values):
         return False
     if " ".join(words) in _CODE_NAMES or _CODE_WORDS & set(words):
         return True
@@ -70,7 +70,7 @@ def is_code(table: Table, j: int) -> bool:
 
 def _is_counter(values: Array) -> bool:
     """Whether the values go up by one, mostly, and otherwise start again from 0 or 1."""
-    values = values[~np.isnan(values)]
+    values = values[np.isfinite(values)]
     up = np.diff(values) == 1
     if len(values) < 3 or values[0] % 1 or values.max() - values.min() < 2:
         return False
@@ -119,7 +119,9 @@ def choose_features(
     vectors = [j for j in free if table.matrix is None and _is_vectors(table.column(j))]
     if len(vectors) > 1 or (vectors and named and len(free) > 1):
         raise ValueError(
-            f"An embedding column stands alone, and {table.source} offers {listed([table.names[j] for j in (free if named else vectors)])}. Choose one with --columns."
+            f"An embedding column stands alone, and {table.source} offers "
+            f"{listed([table.names[j] for j in (free if named else vectors)])}. "
+            "Choose one with --columns."
         )
     reasons = {j: reason for j, reason in set_aside.items() if j not in free}
     if vectors:
@@ -131,7 +133,8 @@ def choose_features(
         features.skipped.setdefault(reasons[j], []).append(table.names[j])
     if not features.columns:
         raise ValueError(
-            f"{table.source} has no column of measurements ({describe_skipped(features)}). Name some with --columns, or a column of text with --text."
+            f"{table.source} has no column of measurements ({describe_skipped(features)}). "
+            "Name some with --columns, or a column of text with --text."
         )
 
     words = [set(_words(table.names[j])) for j in features.columns]
@@ -182,7 +185,8 @@ def _stack(table: Table, j: int) -> Array:
     usual = int(np.bincount(lengths[lengths > 0]).argmax())
     if len(odd := np.flatnonzero((lengths != usual) & (lengths > 0))):
         raise ValueError(
-            f"{table.source}, {table.place(odd[0])}: {lengths[odd[0]]} numbers in the column {table.names[j]!r}, where the other rows have {usual}."
+            f"{table.source}, {table.place(odd[0])}: {lengths[odd[0]]} numbers in the column "
+            f"{table.names[j]!r}, where the other rows have {usual}."
         )
     flat = column.flatten()
     X = (

@@ -42,7 +42,8 @@ def records(text: str, delimiter: str, source: str, strict: bool = True) -> Iter
             line = reader.line_num + 1
     except csv.Error as error:
         raise ValueError(
-            f'{source}, line {line}: a quoted cell does not end properly ({error}). Inside quotes, write " as "".'
+            f"{source}, line {line}: a quoted cell does not end properly ({error}). "
+            'Inside quotes, write " as "".'
         ) from error
 
 
@@ -159,11 +160,14 @@ def to_table(rows: Iterator[Record], source: str, header: bool | None, unit: str
         names = _names_above(head[first - 1], [cells for _, cells in head[first:]], source) or names
     if at is not None and len(names) != width:
         raise ValueError(
-            f"{source}, {unit} {head[at][0]}: the header has {len(names)} names, and most rows have {width} cells."
+            f"{source}, {unit} {head[at][0]}: the header has {len(names)} names, and most rows "
+            f"have {width} cells."
         )
     cells, lines = _columns(chain(head[first:], rows), width, source)
     if not len(lines):
         raise ValueError(f"{source} has a header and no rows.")
+    total = _ends_in_total(cells)
+    cells = [column[: len(column) - total] for column in cells]
     kept = [j for j in range(width) if names[j].strip() or any(cells[j].to_pylist())]
     table = Table(
         source,
@@ -174,9 +178,26 @@ def to_table(rows: Iterator[Record], source: str, header: bool | None, unit: str
     )
     if first > (at is not None):
         table.notes.append(f"The table starts at {unit} {head[first - (at is not None)][0]}.")
+    if total:
+        table.notes.append(f"Left out the total at {unit} {lines[-1]}.")
     if at is None and names[0] == "column1":
         table.notes.append("It has no header.")
     return table
+
+
+def _ends_in_total(cells: list[pa.Array]) -> bool:
+    """Whether the last row is a spreadsheet's sum: it says so, and holds nothing else but numbers."""
+    last = {j: column[-1].as_py() for j, column in enumerate(cells)}
+    words = [j for j, cell in last.items() if not is_number(cell) and not is_missing(cell)]
+    if len(words) != 1 or not re.fullmatch(
+        r"(grand )?(totals?|sum):?", last[words[0]].strip().lower()
+    ):
+        return False
+    return (
+        len(cells[0]) > 2
+        and any(map(is_number, last.values()))
+        and cells[words[0]].index(last[words[0]]).as_py() == len(cells[0]) - 1
+    )
 
 
 def _names_above(above: Record, rows: list[list[str]], source: str) -> list[str] | None:
@@ -208,8 +229,10 @@ def _columns(rows: Iterator[Record], width: int, source: str) -> tuple[list[pa.A
         if len(cells) != width:
             if len(cells) < width or _filled(cells[width:]):
                 raise ValueError(
-                    f"{source}, line {line}: {len(cells)} cell{'s' * (len(cells) > 1)} where the other rows have {width} "
-                    f"({cells[0]!r:.40}). Fix or delete that line, or name the separator with --delimiter."
+                    f"{source}, line {line}: {len(cells)} cell{'s' * (len(cells) > 1)} where the "
+                    f"other rows have {width} "
+                    f"({cells[0]!r:.40}). "
+                    "Fix or delete that line, or name the separator with --delimiter."
                 )
             cells = cells[:width]
         flat += cells

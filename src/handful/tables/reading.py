@@ -3,9 +3,11 @@
 import datetime
 import gzip
 import io
+import json
+import re
 import sys
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,7 +29,7 @@ class Dialect:
     sheet: str | None = None
 
 
-def read_table(name: str, dialect: Dialect = Dialect()) -> Table:  # noqa: B008  (frozen)
+def read_table(name: str, dialect: Dialect = Dialect()) -> Table:
     """The table in a file, or on standard input for "-". Its kind is told by its first bytes."""
     source = "Standard input" if name == "-" else name
     with sys.stdin.buffer if name == "-" else Path(name).open("rb") as opened:
@@ -65,9 +67,12 @@ def _text(data: bytes, source: str, dialect: Dialect) -> Table:
     ).lstrip("\ufeff")
     if "\0" in text:
         raise ValueError(
-            f"{source} is not CSV, JSON Lines, Parquet, xlsx or .npy. If it is UTF-16 text, pass --encoding utf-16-le."
+            f"{source} has NUL bytes, and is not Parquet, xlsx or .npy. "
+            "If it is UTF-16 text, pass --encoding utf-16-le."
         )
-    if text[:100].lstrip().startswith(("{", "[")) and text[:100].lstrip("[ \t\r\n").startswith("{"):
+    if re.match(r'\s*(\[\s*)?\{\s*"', text) or re.search(
+        r"\.(jsonl|ndjson)(\.gz)?$", source.lower()
+    ):
         return _json_lines(text, source)
     delimiter = dialect.delimiter or layout.guess_delimiter(text)
     table = layout.to_table(layout.records(text, delimiter, source), source, dialect.header)
@@ -76,21 +81,54 @@ def _text(data: bytes, source: str, dialect: Dialect) -> Table:
 
 
 def _json_lines(text: str, source: str) -> Table:
-    from pyarrow import json
-
     if text.lstrip().startswith("["):
         raise ValueError(
             f"{source} is one JSON list. Save it as JSON Lines, with one object on each line."
         )
-    data = text.encode()
-    reading = json.ReadOptions(block_size=min(len(data) + 1, 1 << 30))
-    table = json.read_json(io.BytesIO(data), reading)
-    if dates := [
-        (field.name, pa.string()) for field in table.schema if pa.types.is_timestamp(field.type)
-    ]:
-        as_typed = json.ParseOptions(explicit_schema=pa.schema(dates))
-        table = json.read_json(io.BytesIO(data), reading, as_typed).select(table.column_names)
-    return _typed(table, source)
+    lines: list[int] = []
+    columns: dict[str, list[Any]] = {}
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(
+                f"{source}, line {number}: not one JSON object ({error.msg})."
+            ) from error
+        if not isinstance(record, dict):
+            raise ValueError(f"{source}, line {number}: not a JSON object.")
+        for name, value in record.items():
+            cells = columns.setdefault(name, [])
+            cells += [None] * (len(lines) - len(cells))
+            cells.append(_compact(value))
+        lines.append(number)
+    arrays = {
+        name: _json_column(cells + [None] * (len(lines) - len(cells)))
+        for name, cells in columns.items()
+    }
+    return replace(_typed(pa.table(arrays), source), place=lambda row: f"line {lines[row]}")
+
+
+def _compact(value: Any) -> Any:
+    """A long vector as an array, which takes a quarter of a list's memory."""
+    if (
+        isinstance(value, list)
+        and len(value) > 16
+        and {float} <= set(map(type, value)) <= {float, int}
+    ):
+        return np.array(value, float)
+    return value
+
+
+def _json_column(cells: list[Any]) -> pa.Array:
+    """A column of one type; if its values are of several, of their text."""
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError):
+        return pa.array(
+            [c if c is None or isinstance(c, str) else json.dumps(c, default=list) for c in cells]
+        )
 
 
 def _typed(table: pa.Table, source: str) -> Table:
@@ -115,7 +153,8 @@ def _array(file: str | BinaryIO, source: str) -> Table:
         return _typed(pa.table({name: array[name].tolist() for name in array.dtype.names}), source)
     if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
         raise ValueError(
-            f"{source} holds {array.dtype} of shape {array.shape}. Save real numbers, as rows by columns."
+            f"{source} holds {array.dtype} of shape {array.shape}. "
+            "Save real numbers, as rows by columns."
         )
     array = array.reshape(len(array), -1)
     return Table(source, [str(j) for j in range(array.shape[1])], [], matrix=array)

@@ -1,7 +1,9 @@
 """Numbers as people write them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +33,14 @@ MISSING = (
     "\\n",
 )
 
-_DRESS = "[\\s\u00a0\u202f\u2009]*[%$€£¥][\\s\u00a0\u202f\u2009]*"  # stripped from a number
+# What is done to a cell before it is read: currency and per cent signs go, and minus signs unify.
+_UNDRESS = [
+    ("[\\s\u00a0\u202f\u2009]*[%$€£¥][\\s\u00a0\u202f\u2009]*", ""),
+    ("[−–]", "-"),
+    (r"^\(([0-9.,].*)\)$", r"-\1"),
+    (r"^([0-9.,].*)-$", r"-\1"),
+]
+_UNIT = re.compile(r"(?<=[0-9])\s*(?:[^\W\d_]|[°/²³]){1,8}\.?$")
 _GAPS = "'’ \u00a0\u202f\u2009"  # between thousands, besides the mark that is not the decimal one
 _SAMPLE = 400
 
@@ -65,7 +74,10 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number with either decimal mark."""
-    return bool(_EITHER.match(re.sub(_DRESS, "", cell.strip()).replace("−", "-")))
+    cell = cell.strip()
+    for pattern, replacement in _UNDRESS:
+        cell = re.sub(pattern, replacement, cell)
+    return bool(_EITHER.match(cell))
 
 
 def spread_sample(column: pa.Array) -> list[str]:
@@ -78,27 +90,32 @@ def spread_sample(column: pa.Array) -> list[str]:
     return [cell for cell in column.to_pylist() if cell and not is_missing(cell)]
 
 
-def _mostly_numbers(column: pa.Array) -> bool:
-    sample = spread_sample(column)
-    return 2 * sum(map(is_number, sample)) >= len(sample)
-
-
 def _missing(trimmed: pa.Array) -> pa.Array:
     return pc.is_in(pc.utf8_lower(trimmed.fill_null("")), pa.array(MISSING))
 
 
-def _bare(column: pa.Array) -> pa.Array:
-    trimmed = pc.utf8_trim_whitespace(column.fill_null(""))
-    return pc.replace_substring(pc.replace_substring_regex(trimmed, _DRESS, ""), "−", "-")
+def _bare(column: pa.Array) -> pa.Array | None:
+    """A text column without its numbers' signs and common unit; None if it is not mostly numbers."""
+    sample = [cell.strip() for cell in spread_sample(column)]
+    units = Counter(found[0].strip() for cell in sample if (found := _UNIT.search(cell)))
+    unit = next((unit for unit, count in units.items() if 2 * count > len(sample)), "")
+    if 2 * sum(is_number(cell.removesuffix(unit)) for cell in sample) < len(sample):
+        return None
+    bare = pc.utf8_trim_whitespace(column.fill_null(""))
+    if unit:
+        bare = pc.replace_substring_regex(bare, rf"([0-9])[\s\pZ]*{re.escape(unit)}$", r"\1")
+    if pc.any(pc.match_substring_regex(bare, "[^-+.,0-9eE]|.-$")).as_py():
+        for pattern, replacement in _UNDRESS:
+            bare = pc.replace_substring_regex(bare, pattern, replacement)
+    return bare
 
 
 def decimal_mark(columns: list[pa.Array], hint: str | None) -> tuple[str, tuple[int, int] | None]:
     """The file's decimal mark, by its numbers' majority; or (column, row) of one that is in doubt."""
     votes, doubt = {".": 0, ",": 0}, None
     for j, column in enumerate(columns):
-        if not is_text(column) or not _mostly_numbers(column):
+        if not is_text(column) or (bare := _bare(column)) is None:
             continue
-        bare = _bare(column)
         point, comma = (_mask(pc.match_substring_regex(bare, _PATTERNS[mark])) for mark in ".,")
         votes["."] += int(np.sum(point & ~comma))
         votes[","] += int(np.sum(comma & ~point))
@@ -125,14 +142,12 @@ def read_numbers(column: pa.Array, mark: Callable[[], str]) -> Numbers | None:
         return _checked(column.cast(pa.float64(), safe=False), np.zeros(len(column), bool))
     if not is_text(column):
         return None
-    try:
+    with suppress(pa.ArrowInvalid):
         plain = column.cast(pa.float64())
         if not pc.any(pc.match_substring(column, ".")).as_py() or mark() == ".":
             return _checked(plain, np.zeros(len(column), bool))
-    except pa.ArrowInvalid:
-        if not _mostly_numbers(column):
-            return None
-    bare = _bare(column)
+    if (bare := _bare(column)) is None:
+        return None
     good = pc.match_substring_regex(bare, _PATTERNS[mark()])
     digits = pc.replace_substring(
         pc.replace_substring_regex(bare, f"[^-+0-9eE{mark()}]", ""), ",", "."

@@ -81,8 +81,10 @@ class Table:
         if doubt:
             j, row = doubt
             raise ValueError(
-                f"{self.source}, {self.place(row)}: {self.cells[j][row].as_py()!r} in the column {self.names[j]!r} "
-                "could have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
+                f"{self.source}, {self.place(row)}: {self.cells[j][row].as_py()!r} in the column "
+                f"{self.names[j]!r} "
+                "could have a decimal mark or a thousands separator. Pass --decimal . "
+                "or --decimal ,"
             )
         return mark
 
@@ -98,13 +100,16 @@ class Table:
         numbers = self.numbers(j)
         if numbers is None:
             raise ValueError(
-                f"The column {self.names[j]!r} of {self.source} does not hold numbers. To embed text, use --text."
+                f"The column {self.names[j]!r} of {self.source} does not hold numbers. "
+                "To embed text, use --text."
             )
         if len(numbers.bad):
             row, more = int(numbers.bad[0]), len(numbers.bad) - 1
             raise ValueError(
-                f"{self.source}, {self.place(row)}: {self.column(j)[row].as_py()!r:.60} in the column {self.names[j]!r} is not a number"
-                f"{f' (nor are {more:,} more)' if more else ''}. Fix or empty it, or leave the column out with --exclude."
+                f"{self.source}, {self.place(row)}: {self.column(j)[row].as_py()!r:.60} in the "
+                f"column {self.names[j]!r} is not a number"
+                f"{f' (nor are {more:,} more)' if more else ''}. "
+                "Fix or empty it, or leave the column out with --exclude."
             )
         return numbers.values
 

@@ -31,7 +31,8 @@ def check_format(path: Path, rows: int = 0) -> None:
         )
     if path.suffix.lower() == ".xlsx" and rows > _SHEET_ROWS:
         raise ValueError(
-            f"{path} would have {rows:,} rows, and a sheet holds {_SHEET_ROWS:,}. Write CSV or Parquet."
+            f"{path} would have {rows:,} rows, and a sheet holds {_SHEET_ROWS:,}. "
+            "Write CSV or Parquet."
         )
 
 
@@ -139,7 +140,8 @@ def _write_sheet(columns: Columns, path: Path) -> None:
 
     if len(columns) > _SHEET_COLUMNS:
         raise ValueError(
-            f"There are {len(columns):,} columns, and a sheet holds {_SHEET_COLUMNS:,}. Write CSV or Parquet."
+            f"There are {len(columns):,} columns, and a sheet holds {_SHEET_COLUMNS:,}. "
+            "Write CSV or Parquet."
         )
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
         sheet = book.add_worksheet("handful")
@@ -157,5 +159,6 @@ def _write_sheet(columns: Columns, path: Path) -> None:
                     cell is not None and cell == cell and sheet.write_string(i, j, str(_flat(cell)))
                 ):
                     raise ValueError(
-                        f"A cell of the column {columns[j][0]!r} is longer than a sheet's {_CELL_LENGTH:,} characters. Write CSV or Parquet."
+                        f"A cell of the column {columns[j][0]!r} is longer than a sheet's "
+                        f"{_CELL_LENGTH:,} characters. Write CSV or Parquet."
                     )

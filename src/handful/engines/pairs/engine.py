@@ -151,7 +151,7 @@ class PairsEngine(Engine):
         if self.recomputed < max(self.patience * len(self.candidates), 256):
             return False
         self.recomputed = 0
-        if np.count_nonzero(allowed & (self.store.count == ABSENT)) < len(self.candidates) / 2:
+        if np.count_nonzero(allowed & (self.store.used == ABSENT)) < len(self.candidates) / 2:
             return False
         self.patience *= 2 if self.patience < 0.4 or self.step > 64 else 1
         return True
@@ -186,16 +186,14 @@ class PairsEngine(Engine):
             slots = np.zeros(n, np.int64)
             slots[rows] = plan.slots
             sweep.harvest = new_store(slots, self.space.dtype)
-            self.store = sweep.harvest._replace(count=self.store.count)
+            self.store = sweep.harvest._replace(used=self.store.used)
         wants_top = self.space.scale.top is None and self.sweeper.least is None
         if wants_top and self.records is None and rows is self.candidates:
             self.records = sweep.farthest = [0.0]
         bounds = np.zeros((len(plan.steps), n))
         bounds[:, rows] = self.sweeper.run(rows, sweep, announce=True)
-        self.rungs = [
-            _Rung(self.step + step, *rung)
-            for step, *rung in zip(plan.steps, sweep.bars, bounds, strict=True)
-        ]
+        rungs = zip(plan.steps, sweep.bars, bounds, strict=True)
+        self.rungs = [_Rung(self.step + step, bar, gains) for step, bar, gains in rungs]
         self.rungs[-1].harvest = sweep.harvest
         self._climb()
 
@@ -210,14 +208,14 @@ class PairsEngine(Engine):
                 return
 
     def _in_store(self, row: int) -> bool:
-        return bool(self.store.count[row] != ABSENT)
+        return bool(self.store.used[row] != ABSENT)
 
     def _decide(self, row: int) -> tuple[Array, Array, float]:
         """A candidate's targets, exact losses and deciding gain, where no kernel can get them alone."""
         if self.decided and self.decided[0] == self.step and self.space.alike(row, self.decided[1]):
             return self.decided[2:]
         if self._in_store(row) and not self.store.whole:
-            targets = self.store.targets[self.store.start[row] :][: self.store.count[row]]
+            targets = self.store.targets[self.store.start[row] :][: self.store.used[row]]
             stored = self.store.losses[self.store.start[row] :][: len(targets)]
             losses = stored.astype(float) if self.space.exact else self.space.losses(row, targets)
         else:

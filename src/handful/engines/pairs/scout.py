@@ -11,7 +11,7 @@ import numpy as np
 from handful.aliases import Array
 from handful.compiled.lanes import padded
 from handful.constraints.base import Allowance
-from handful.engines.coverage import Coverage, deciding_gain
+from handful.engines.coverage import deciding_gain
 from handful.engines.pairs.sweep import Sweep, Sweeper, add_gains
 from handful.engines.queue import Ranking, ranks
 
@@ -75,7 +75,8 @@ class Scout:
         while allowance.left > 1 and step < _MOST_GUESSES and len(plan.steps) < most_rungs:
             if (live := self._live(probe).mean()) <= good:
                 break
-            # A guess is worth the pairs that it kills, about a third; or a sweep, if they are too many.
+            # A guess is worth the pairs that it kills, about a third; or a sweep, if they are too
+            # many.
             worth = live / targets / 3 * _STORED_NANOS / self.space.pair_nanos
             worth = min(worth, _SHORTLIST_SHARE) if live <= 1.4 * fits else _SHORTLIST_SHARE
             if (row := self._guess(allowance.allowed, max(256, worth * len(self.rows)))) < 0:

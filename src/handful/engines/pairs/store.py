@@ -29,14 +29,14 @@ _WORK_PER_CALL = 50_000_000  # in pairs; then Python gets a turn, to notice Ctrl
 
 
 class Store(NamedTuple):
-    """Candidate a has the slot from start[a] to start[a + 1], and uses count[a] of it.
+    """Candidate a has the slot from start[a] to start[a + 1], and holds used[a] pairs.
 
-    No loss here is under its target's least. A `whole` store is the matrix itself: it has no list of
-    targets and drops no pairs, which is quicker while it fits in cache.
+    No loss here is under its target's least. A `whole` store is the matrix itself: it has no list
+    of targets and drops no pairs, which is quicker while it fits in cache.
     """
 
     start: Array
-    count: Array
+    used: Array
     targets: Array
     losses: Array
     whole: bool = False
@@ -85,12 +85,12 @@ def _refresh(store: Store, search: Search, row: int) -> float:
                 lanes = fma(max(gap, 0.0), load(search.weight, j), lanes)
             bound += total(lanes)
     else:
-        for i in range(start, start + store.count[row]):
+        for i in range(start, start + store.used[row]):
             target, loss = store.targets[i], store.losses[i]
             store.targets[kept], store.losses[kept] = target, loss
             kept += loss < bars[target]
             bound += search.weight[target] * np.float64(max(bars[target] - loss, 0))
-        store.count[row] = kept - start
+        store.used[row] = kept - start
     return bound * (1 + search.rounding)
 
 
@@ -99,7 +99,7 @@ def stored_gain(store: Store, search: Search, row: int, step: int, pick: bool) -
     """The deciding gain of a stored candidate; if `pick`, it becomes a pick."""
     tally, start, count = search.tally, store.start[row], 0
     if tally[_KNOWN_ROW] != row or tally[_KNOWN_STEP] != step:
-        for i in range(store.count[row]):
+        for i in range(store.used[row]):
             target = i if store.whole else store.targets[start + i]
             search.targets[count], search.losses[count] = target, store.losses[start + i]
             count += store.losses[start + i] < search.coverage.bar[target]
@@ -140,18 +140,18 @@ def advance(store: Store, search: Search, allowed: Array, step: int, width: int)
         row = top["row"]
         if not allowed[row]:
             pop(queue)
-        elif top["stamp"] < 2 * step and store.count[row] == ABSENT:
+        elif top["stamp"] < 2 * step and store.used[row] == ABSENT:
             search.batch[waiting] = top
             waiting += 1
             pop(queue)
         elif top["stamp"] < 2 * step:
-            work += store.count[row] + 50
+            work += store.used[row] + 50
             settle_top(search, _refresh(store, search, row), 2 * step)
         elif waiting:
             break
         elif top["stamp"] == 2 * step + 1:
             return row
-        elif store.count[row] == ABSENT or search.source == ASKED:
+        elif store.used[row] == ABSENT or search.source == ASKED:
             return DECIDE_TOP
         else:
             # Copies of a row tie, so they come up together, and one gain serves them all.
@@ -161,7 +161,7 @@ def advance(store: Store, search: Search, allowed: Array, step: int, width: int)
                 or not _same_rows(search.vectors.A, row, last_row)
             ):
                 last_row, last_gain = row, stored_gain(store, search, row, step, False)
-                work += store.count[row] * (1 + search.vectors.A.shape[1] // 8) + 50
+                work += store.used[row] * (1 + search.vectors.A.shape[1] // 8) + 50
             settle_top(search, last_gain, 2 * step + 1)
     search.tally[WAITING] = waiting
     if waiting:

@@ -84,7 +84,7 @@ def _harvest(
     """Append the live pairs to their slots. A count that passes its slot's size marks an overflow."""
     width = tile.shape[1]
     for i, row in enumerate(candidates):
-        at, end = pairs.start[row] + pairs.count[row], pairs.start[row + 1]
+        at, end = pairs.start[row] + pairs.used[row], pairs.start[row + 1]
         for j in range(0, width, 4 * WIDTH):
             live = 0
             for lane in range(0, min(4 * WIDTH, width - j), WIDTH):
@@ -95,12 +95,12 @@ def _harvest(
                     pairs.targets[at], pairs.losses[at] = first + column, tile[i, column]
                 at += 1
                 live &= live - 1
-        pairs.count[row] = at - pairs.start[row]
+        pairs.used[row] = at - pairs.start[row]
     # The transpose goes by narrow strips, so that the slots being written stay in cache.
     for j in range(0, width if mirrored else 0, 4 * WIDTH):
         real = (
-            (1 << min(len(pairs.count) - first - j, 63)) - 1
-            if first + j + 63 >= len(pairs.count)
+            (1 << min(len(pairs.used) - first - j, 63)) - 1
+            if first + j + 63 >= len(pairs.used)
             else -1
         )
         for i, target in enumerate(candidates):
@@ -110,10 +110,10 @@ def _harvest(
             live &= real
             while live:
                 row = first + j + lowest_bit(live)
-                at = pairs.start[row] + pairs.count[row]
+                at = pairs.start[row] + pairs.used[row]
                 if at < pairs.start[row + 1]:
                     pairs.targets[at], pairs.losses[at] = target, tile[i, row - first]
-                pairs.count[row] += 1
+                pairs.used[row] += 1
                 live &= live - 1
 
 
@@ -206,7 +206,7 @@ class Sweeper:
             len(rows) < 2 or (np.diff(rows) == 1).all()
         )
         if sweep.harvest:
-            sweep.harvest.count[rows] = self.space.shape[1] if sweep.harvest.whole else 0
+            sweep.harvest.used[rows] = self.space.shape[1] if sweep.harvest.whole else 0
 
         def visit(part: slice, targets: slice, mirrored: bool) -> None:
             candidates = part if everyone else rows[part]
@@ -220,7 +220,7 @@ class Sweeper:
                 _add_mirrored_gains(tile, self.weight, sweep.bars, part.start, sweep.empty, sums)
                 gains[:, targets] += sums[:, : count(targets)]
             if sweep.harvest and sweep.harvest.whole:
-                matrix = sweep.harvest.losses.reshape(len(sweep.harvest.count), -1)
+                matrix = sweep.harvest.losses.reshape(len(sweep.harvest.used), -1)
                 matrix[candidates, targets.start : targets.start + tile.shape[1]] = tile
                 if mirrored:
                     matrix[targets, part] = tile[:, : count(targets)].T
@@ -239,7 +239,7 @@ class Sweeper:
                 self.resources.report("comparing rows", done, len(rows) * self.space.shape[1])
         if sweep.harvest:
             sizes = sweep.harvest.start[rows + 1] - sweep.harvest.start[rows]
-            sweep.harvest.count[rows[sweep.harvest.count[rows] > sizes]] = ABSENT
+            sweep.harvest.used[rows[sweep.harvest.used[rows] > sizes]] = ABSENT
         # No sum above has more than SIDE + 8 roundings, each of half an epsilon.
         return gains + np.abs(gains) * ((SIDE // 2 + 16) * float(np.finfo(self.space.dtype).eps))
 

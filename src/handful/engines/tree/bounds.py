@@ -14,7 +14,6 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 from handful.aliases import Array
 from handful.compiled.jit import inline
 from handful.compiled.lanes import (
-    WIDTH,
     Real,
     bits,
     fma,
@@ -34,7 +33,7 @@ class Targets(NamedTuple):
     """The targets as bounds see them, in k-d order and in the engine's precision."""
 
     formula: Formula
-    index: Index
+    tree: Index
     weight: Array
     least: Array
     shrink: float  # see `formula.shrinkage`
@@ -55,7 +54,7 @@ class Scratch(NamedTuple):
 @inline
 def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
     """Lower bounds on the losses from the box to a group of targets or boxes."""
-    index = targets.index
+    index = targets.tree
     u = like(index.bar, 0.0)
     for j in range(len(index.axes)):
         low = load(index.low, (j, group))
@@ -68,7 +67,7 @@ def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
 @inline
 def groups_in_reach(targets: Targets, scratch: Scratch) -> slice:
     """List the groups of targets that the box might improve, in order, in a part of `scratch.groups`."""
-    index, groups = targets.index, scratch.groups
+    index, groups = targets.tree, scratch.groups
     head, tail = 0, list_roots(index, groups)
     while head < tail and groups[head] >= index.leaves:
         group = groups[head]
@@ -86,7 +85,7 @@ def gain_bound(
     targets: Targets, scratch: Scratch, groups: Array, empty: bool, is_point: bool
 ) -> float:
     """The bound for the box, given the groups in its reach. `empty`: nothing is covered yet."""
-    formula, index, centre, half = targets.formula, targets.index, scratch.centre, scratch.half
+    formula, index, centre, half = targets.formula, targets.tree, scratch.centre, scratch.half
     chords = formula.geometry == SQUARES and not is_point
     zero = like(index.bar, 0.0)
     lowest = like(zero, -math.inf) if empty else zero
@@ -128,7 +127,8 @@ def _peak(targets: Targets, scratch: Scratch, pulls: tuple[Real, ...], bend: flo
     """The largest 2 ⟨x, pull⟩ - bend ‖x‖² over the candidates' offsets x from the box's centre.
 
     Most of a box lies off a sphere that the candidates lie on. There, adding any multiple of
-    1 - ‖centre + x‖² changes no candidate's value, and one multiple cancels the pull off the sphere.
+    1 - ‖centre + x‖² changes no candidate's value, and one multiple cancels the pull off the
+    sphere.
     """
     centre, peak, multiple = scratch.centre, 0.0, 0.0
     if targets.formula.profile == ARC or targets.formula.profile == ANGLE:

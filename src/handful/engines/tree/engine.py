@@ -89,7 +89,7 @@ class TreeEngine(Engine):
         self.exact_gain = partial(direct(exact_gain, *run, 0, 0, True), *run)
 
     def _new_scratch(self) -> Scratch:
-        index = self.boxes.targets.index
+        index = self.boxes.targets.tree
         dimensions, places = index.low.shape
         centre, half, low, high = aligned((4, WIDTH + 8), float)[:, :dimensions]
         return Scratch(centre, half, low, high, np.empty(places // WIDTH + WIDTH, np.int32))
@@ -150,7 +150,7 @@ class TreeEngine(Engine):
         def search(start: int) -> None:
             cell, scratch = points[start : start + _FARTHEST_TASK], self._new_scratch()
             records.append(
-                farthest_loss(targets.formula, targets.index, cell, scratch, max(records)[0])
+                farthest_loss(targets.formula, targets.tree, cell, scratch, max(records)[0])
             )
 
         self.resources.run(search, [(start,) for start in range(0, len(points), _FARTHEST_TASK)])

@@ -62,7 +62,7 @@ class Search(NamedTuple):
 def _fit(boxes: Boxes, scratch: Scratch, allowed: Array, start: int, stop: int) -> tuple[int, bool]:
     """Make the box at hand that of the allowed candidates: (their lowest row, is it a point?)."""
     low, high, lowest = scratch.low, scratch.high, len(allowed)
-    dimensions = len(boxes.targets.index.axes)
+    dimensions = len(boxes.targets.tree.axes)
     for j in range(dimensions):
         low[j], high[j] = math.inf, -math.inf
     for i in range(start, stop):
@@ -117,14 +117,14 @@ def exact_gain(
     """The deciding gain of the candidate at a position; if `pick`, it becomes a pick."""
     tally, targets = search.tally, boxes.targets
     known = tally[_KNOWN_STEP] == step
-    for j in range(len(targets.index.axes)):
+    for j in range(len(targets.tree.axes)):
         known &= boxes.points[at, j] == boxes.points[tally[_KNOWN_AT], j]
         scratch.centre[j], scratch.half[j] = boxes.points[at, j], 0.0
     groups = scratch.groups[groups_in_reach(targets, scratch)]
     if not known:
         count = 0
         for group in groups:
-            live = bits(nearest_losses(targets, scratch, group) < load(targets.index.bar, group))
+            live = bits(nearest_losses(targets, scratch, group) < load(targets.tree.bar, group))
             while live:
                 search.live[count] = group + lowest_bit(live)
                 count += 1
@@ -134,7 +134,7 @@ def exact_gain(
     live_targets = search.live[: tally[_KNOWN_COUNT]]
     gain = deciding_gain(search.coverage, live_targets, search.losses, step if pick else -1)
     if pick:
-        lift_bars(targets.index, groups)
+        lift_bars(targets.tree, groups)
     return gain
 
 

@@ -1,0 +1,158 @@
+"""handful as scikit-learn estimators. Needs the extra `sklearn`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from handful.extras import require
+
+require("sklearn", "sklearn")
+
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import _safe_indexing
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from handful.aliases import Array
+from handful.front import loss_matrix, select
+from handful.objectives.facility_location import FacilityLocation
+from handful.similarities.catalogue import PRECOMPUTED, Binding, Similarity
+
+__all__ = ["ExemplarSampler", "Exemplars"]
+
+
+class ExemplarSampler(BaseEstimator):
+    """Keeps the rows that best stand for each class: a step for an imbalanced-learn pipeline.
+
+    Those pipelines refuse a sampler that also has `transform`, as `Exemplars` does.
+
+    Args:
+        n_exemplars: How many rows to keep: a count, or a share in (0, 1].
+        similarity: As in `select`. A precomputed matrix has a row for each sample and a column for
+            each training sample, as elsewhere in scikit-learn.
+        caps: How `fit_resample` splits the rows between classes: "proportional", "equal" (which
+            balances them), an integer or a mapping.
+        memory: As in `select`.
+        threads: As in `select`.
+
+    Attributes:
+        selection_: The `Selection`, whose `weights` are training weights for the kept rows.
+        indices_: The kept rows' numbers, in the order picked; also `sample_indices_`.
+    """
+
+    def __init__(
+        self,
+        n_exemplars: float = 8,
+        *,
+        similarity: Similarity = "euclidean",
+        caps: Any = "proportional",
+        memory: int | str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.n_exemplars = n_exemplars
+        self.similarity = similarity
+        self.caps = caps
+        self.memory = memory
+        self.threads = threads
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        return validate_data(
+            self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=reset
+        )
+
+    def _select(self, X: Any, sample_weight: Any, **grouping: Any) -> None:
+        X = self._checked(X, reset=True)
+        if (
+            isinstance(self.n_exemplars, int | np.integer)
+            and not 0 < self.n_exemplars <= X.shape[0]
+        ):
+            raise ValueError(
+                f"n_exemplars={self.n_exemplars} must be from 1 to n_samples={X.shape[0]}."
+            )
+        weight = None if sample_weight is None else _check_sample_weight(sample_weight, X)
+        rows = X.T if self.similarity in PRECOMPUTED else X
+        self.similarity_ = (
+            self.similarity
+            if isinstance(self.similarity, str) and self.similarity != "gaussian"
+            else Binding(rows, self.similarity, None, weight).similarity
+        )
+        self.selection_ = select(
+            rows,
+            self.n_exemplars,
+            similarity=self.similarity_,
+            sample_weight=weight,
+            memory=self.memory,
+            threads=self.threads,
+            **grouping,
+        )
+        self.indices_ = self.sample_indices_ = self.selection_.indices
+        self.labels_, self.cluster_centers_ = self.selection_.labels, X[self.indices_]
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Pick exemplars among all the rows. y is ignored."""
+        self._select(X, sample_weight)
+        return self
+
+    def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
+        """The exemplars and their y. If y holds classes, each class is covered by its own exemplars."""
+        if len(y) != np.shape(X)[0]:
+            raise ValueError(
+                f"y has {len(y):,} rows, and X has {np.shape(X)[0]:,}. They must match."
+            )
+        classes = type_of_target(y) in ("binary", "multiclass")
+        self._select(
+            X,
+            sample_weight,
+            **{"groups": np.ravel(y), "caps": self.caps, "within_groups": True} if classes else {},
+        )
+        return _safe_indexing(
+            X.tocsr() if hasattr(X, "tocsr") else X, self.indices_
+        ), _safe_indexing(y, self.indices_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.similarity in PRECOMPUTED
+        return tags
+
+
+class Exemplars(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, ExemplarSampler):
+    """Clusters around the rows that `select` picks. The arguments are `ExemplarSampler`'s.
+
+    Attributes:
+        indices_: The exemplars' row numbers, in the order picked.
+        cluster_centers_: Those rows.
+        labels_: Each row's position in `indices_`.
+        selection_: The whole `Selection`.
+    """
+
+    def _pairs(self, X: Any) -> dict[str, Any]:
+        """The exemplars as candidates, and X as their targets."""
+        check_is_fitted(self)
+        X = self._checked(X, reset=False)
+        if self.similarity in PRECOMPUTED:
+            return {"X": X[:, self.indices_].T, "similarity": self.similarity}
+        return {"X": self.cluster_centers_, "similarity": self.similarity_, "targets": X}
+
+    def predict(self, X: Any) -> Array:
+        """For each row, the position in `indices_` of its most similar exemplar."""
+        f = FacilityLocation(**self._pairs(X))
+        f.top = f.top or 0.0  # labels do not need the constant
+        labels = f.evaluate(range(f.n), memory=self.memory, threads=self.threads).labels
+        assert labels is not None
+        return labels
+
+    def transform(self, X: Any) -> Array:
+        """Each row's distance to each exemplar; under a similarity that is not a distance, 1 - s."""
+        space = Binding(**self._pairs(X)).space
+        losses = np.ascontiguousarray(loss_matrix(space).T)
+        return losses if space.scale.is_distance else losses + (1 - (space.scale.top or 0))
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.indices_)

@@ -1,0 +1,46 @@
+import numpy as np
+import pandas as pd
+import pytest
+from cases import blobs
+from imblearn.pipeline import make_pipeline
+from reference import distances
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import check_estimator
+
+import handful
+from handful.sklearn import Exemplars, ExemplarSampler
+
+X = blobs(200, 5)
+
+
+def test_scikit_learns_own_checks():
+    check_estimator(Exemplars(), on_skip=None)
+    check_estimator(Exemplars(3), on_skip=None)
+
+
+@pytest.mark.parametrize("similarity", ["euclidean", "cosine", "gaussian", "precomputed-distance"])
+def test_the_estimator_agrees_with_the_function(similarity):
+    rows = distances(X, X, "manhattan") if similarity == "precomputed-distance" else X
+    model, picks = (
+        Exemplars(9, similarity=similarity).fit(rows),
+        handful.select(rows, 9, similarity=similarity),
+    )
+    assert model.indices_.tolist() == list(picks)
+    assert (model.cluster_centers_ == rows[picks]).all()
+    assert (model.labels_ == picks.labels).all()
+    assert (model.predict(rows[:50]) == picks.labels[:50]).all()
+    nearest = 1 - picks.similarities if picks.distances is None else picks.distances
+    assert np.allclose(model.transform(rows[:50]).min(axis=1), nearest[:50])
+
+
+def test_resampling():
+    frame, y = (
+        pd.DataFrame(X, columns=list("abcde")),
+        pd.Series(X[:, 0] > np.quantile(X[:, 0], 0.8)),
+    )
+    kept, labels = Exemplars(20).fit_resample(frame, y)
+    assert labels.value_counts().tolist() == [16, 4]
+    assert kept.index.equals(labels.index)
+    pipeline = make_pipeline(ExemplarSampler(40, caps="equal"), LogisticRegression()).fit(frame, y)
+    assert y[pipeline[0].sample_indices_].sum() == 20
+    assert pipeline.score(frame, y) > 0.8
