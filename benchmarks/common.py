@@ -126,8 +126,10 @@ def dense_matrix(X: np.ndarray, similarity: object) -> np.ndarray:
             np.maximum(S, size, out=S) if p == np.inf else np.add(
                 S, size if p == 1 else size**p, out=S
             )
-    if similarity == "euclidean":
+    if similarity in ("euclidean", "distance"):
         np.sqrt(S, out=S)
+    if similarity == "distance":
+        return S
     if similarity in ("euclidean", "sqeuclidean", "manhattan"):
         return np.subtract(S.max(), S, out=S)
     spread = np.abs(X).max(axis=1) if p == np.inf else (np.abs(X) ** p).sum(axis=1)

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from handful import lab as lab
+    from handful.constraints.knapsack import Knapsack as Knapsack
+    from handful.constraints.matroid import Matroid as Matroid
     from handful.constraints.partition import Partition as Partition
     from handful.figures.gains import plot_gains as plot_gains
     from handful.figures.picks import plot as plot
@@ -13,7 +15,19 @@ if TYPE_CHECKING:
     from handful.front import warmup as warmup
     from handful.greedy import maximize as maximize
     from handful.objectives.base import Modular as Modular
+    from handful.objectives.base import Objective as Objective
+    from handful.objectives.custom import Incremental as Incremental
+    from handful.objectives.custom import SetFunction as SetFunction
+    from handful.objectives.custom import check_submodular as check_submodular
+    from handful.objectives.dispersion import Dispersion as Dispersion
     from handful.objectives.facility_location import FacilityLocation as FacilityLocation
+    from handful.objectives.feature_based import FeatureBased as FeatureBased
+    from handful.objectives.graph_cut import GraphCut as GraphCut
+    from handful.objectives.log_determinant import LogDeterminant as LogDeterminant
+    from handful.objectives.saturated_coverage import SaturatedCoverage as SaturatedCoverage
+    from handful.objectives.set_cover import SetCover as SetCover
+    from handful.optimum.certificate import Certificate as Certificate
+    from handful.optimum.certificate import certify as certify
     from handful.selection import Selection as Selection
     from handful.selection import ZeroGainWarning as ZeroGainWarning
     from handful.similarities.catalogue import Exponential as Exponential
@@ -28,6 +42,20 @@ _HOMES = {
     "ZeroGainWarning": "selection",
     "FacilityLocation": "objectives.facility_location",
     "Modular": "objectives.base",
+    "certify": "optimum.certificate",
+    "Certificate": "optimum.certificate",
+    "GraphCut": "objectives.graph_cut",
+    "LogDeterminant": "objectives.log_determinant",
+    "SaturatedCoverage": "objectives.saturated_coverage",
+    "FeatureBased": "objectives.feature_based",
+    "SetCover": "objectives.set_cover",
+    "Dispersion": "objectives.dispersion",
+    "SetFunction": "objectives.custom",
+    "Incremental": "objectives.custom",
+    "check_submodular": "objectives.custom",
+    "Objective": "objectives.base",
+    "Knapsack": "constraints.knapsack",
+    "Matroid": "constraints.matroid",
     "Partition": "constraints.partition",
     "Exponential": "similarities.catalogue",
     "similarity_matrix": "front",

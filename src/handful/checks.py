@@ -166,12 +166,17 @@ def locate(table: Any, array: Any, is_bad: Any) -> tuple[str, float, str]:
 
 
 def vector(
-    values: Any, name: str, length: int | None = None, *, non_negative: bool = False
+    values: Any,
+    name: str,
+    length: int | None = None,
+    *,
+    non_negative: bool = False,
+    each: str = "rows",
 ) -> Array:
     """One finite float64 for each of `length` rows, in a new array."""
     array = _real(values, name).astype(float)
     if array.ndim != 1 or length not in (None, len(array)):
-        wanted = "" if length is None else f", one for each of the {length:,} rows"
+        wanted = "" if length is None else f", one for each of the {length:,} {each}"
         raise ValueError(f"{name} has shape {array.shape}. It must be a list of numbers{wanted}.")
     if len(bad := np.flatnonzero(~(np.abs(array) <= LARGEST))):
         value = "NaN" if np.isnan(array[bad[0]]) else array[bad[0]]
@@ -241,6 +246,15 @@ def real(value: Any, name: str) -> float:
     return float(value)
 
 
+def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
+    """A finite number above zero."""
+    if not (0 < real(value, name) < math.inf or (or_zero and value == 0)):
+        raise ValueError(
+            f"{name} is {value}. It must be finite and {'not negative' if or_zero else 'positive'}."
+        )
+    return float(value)
+
+
 def size(k: Any, rows: int) -> int:
     """A number of picks, from a count or a share of the rows."""
     if isinstance(k, bool) or not isinstance(k, numbers.Real):
@@ -264,9 +278,7 @@ def size(k: Any, rows: int) -> int:
 def memory(limit: Any) -> int:
     """Bytes, from a number or from text such as "2GB" or "512 MiB"."""
     if not isinstance(limit, str):
-        if not 0 < real(limit, "memory") < math.inf:
-            raise ValueError(f"memory is {limit}. It must be a positive number of bytes.")
-        return int(limit)
+        return int(positive(limit, "memory"))
     match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt]i?|)b?\s*", limit.lower())
     if not match:
         raise ValueError(

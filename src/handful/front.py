@@ -7,10 +7,12 @@ import numpy as np
 from handful import checks
 from handful.aliases import Array
 from handful.constraints.base import Allowance, Constraint
+from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition, PerGroup
-from handful.greedy import as_constraints, finished, greedy
+from handful.greedy import Tactics, as_constraints, finished, solve
 from handful.objectives.base import Objective
 from handful.objectives.facility_location import FacilityLocation
+from handful.optimum.certificate import deadline, refined, require_memory
 from handful.progress import running
 from handful.resources import Resources
 from handful.scoring import query_scores, scored
@@ -39,6 +41,14 @@ def select(
     scores: Any = None,
     query: Any = None,
     score_weight: float = 0.5,
+    costs: Any = None,
+    budget: float | None = None,
+    refine: bool = False,
+    time_limit: float | None = None,
+    stop_at_zero: bool = False,
+    optimizer: str = "lazy",
+    epsilon: float = 0.01,
+    seed: int = 0,
     memory: int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
@@ -63,12 +73,21 @@ def select(
         scores: Each row's quality or relevance, in any units; higher is better.
         query: A vector. Each row's similarity to it is that row's score.
         score_weight: From 0, which is pure coverage, to 1, which is the top k by score.
+        costs: What each row costs, with `budget`.
+        budget: The most that the picks may cost together.
+        refine: Whether to improve the greedy's set by swaps. It is never worse.
+        time_limit: Seconds from the call after which refining stops with the best set so far.
+        stop_at_zero: Whether to stop when no gain is positive.
+        optimizer: "lazy", which is exact, or "stochastic", as in `maximize`.
+        epsilon: As in `maximize`.
+        seed: Of whatever an option leaves to chance.
         memory: The most working memory, in bytes or as text such as "2GB". By default half of
             what is free.
         threads: How many threads to use. By default one for each core.
         progress: Whether to show a bar. By default one appears on a terminal or in a notebook
             after two seconds.
     """
+    stop, tactics = deadline(time_limit), Tactics(coverage, stop_at_zero, optimizer, epsilon, seed)
     f = FacilityLocation(
         X,
         similarity=similarity,
@@ -77,8 +96,6 @@ def select(
         given=given,
         candidates=candidates,
     )
-    if coverage is not None and not 0 < checks.real(coverage, "coverage") <= 1:
-        raise ValueError(f"coverage is {coverage}. It must be a share in (0, 1], such as 0.95.")
     if not 0 <= checks.real(score_weight, "score_weight") <= 1:
         raise ValueError(f"score_weight is {score_weight}. It must be from 0 to 1.")
     if scores is not None and query is not None:
@@ -88,16 +105,26 @@ def select(
     elif scores is not None:
         scores = checks.vector(scores, "scores", f.n)
 
-    splits_k = isinstance(caps, str) and caps == "proportional"
-    if k is None and coverage is None and (groups is None or splits_k or caps is None):
-        raise TypeError("Say how many rows to pick: give k, or coverage, or groups with caps.")
-    constraints: list[Constraint] = [] if k is None else as_constraints(k, f)
-    if groups is not None:
-        shares = f.weight if f.weighted and f.covers_own_rows else None
-        caps = None if splits_k and k is None else caps
-        constraints = [partition := _partition(f, groups, caps, floors, k, shares)]
-    elif within_groups or floors is not None or not splits_k:
-        raise ValueError("caps, floors and within_groups need groups: a label for each row.")
+    shares = f.weight if f.weighted and f.covers_own_rows else None
+    constraints = constraints_for(f, k, groups, caps, floors, costs, budget, shares)
+    if (
+        k is None
+        and coverage is None
+        and costs is None
+        and not stop_at_zero
+        and (caps is None or isinstance(caps, str))
+    ):
+        raise TypeError(
+            "Say how many rows to pick: give k, coverage, a budget, or groups with caps."
+        )
+    if within_groups and groups is None:
+        raise ValueError("within_groups needs groups: a label for each row.")
+    if costs is not None and (within_groups or refine):
+        raise ValueError("A budget does not go with within_groups or refine.")
+    if time_limit is not None and not refine:
+        raise ValueError(
+            "time_limit only limits refine=True. The greedy itself always runs to its end."
+        )
 
     def mix(
         coverage_part: FacilityLocation, rows: Array | slice, size: int, resources: Resources
@@ -113,21 +140,60 @@ def select(
 
     with running(memory, threads, progress) as resources:
         if within_groups:
-            picks = select_within_groups(f, partition, mix, coverage, resources)
-        else:
-            size = 0 if scores is None else Allowance(f.eligible(), constraints).left
-            picks = greedy(mix(f, slice(None), size, resources), constraints, resources, coverage)
-        return finished(picks, constraints)
-
-
-def _partition(
-    f: FacilityLocation, groups: Any, caps: Any, floors: Any, k: float | None, shares: Array | None
-) -> Partition:
-    if hasattr(groups, "__len__") and not isinstance(groups, str) and len(groups) != f.n:
-        raise ValueError(
-            f"groups has {len(groups):,} labels, and X has {f.n:,} rows. Give one for each."
+            picks = select_within_groups(
+                f, constraints[0], mix, tactics, stop if refine else None, resources
+            )
+            return finished(picks, constraints)
+        if refine:
+            require_memory(f, resources)
+        objective = mix(
+            f, slice(None), 0 if scores is None else _expected_size(f, constraints), resources
         )
-    return Partition(groups, caps, floors=floors, k=k, sample_weight=shares)
+        picks = solve(objective, constraints, resources, tactics)
+        return finished(
+            refined(objective, constraints, picks, resources, stop) if refine else picks,
+            constraints,
+        )
+
+
+def constraints_for(
+    f: Objective,
+    k: float | None,
+    groups: Any,
+    caps: Any,
+    floors: Any,
+    costs: Any,
+    budget: float | None,
+    shares: Array | None = None,
+) -> list[Any]:
+    """The constraints that `select`'s options ask for, with any partition first."""
+    constraints: list[Constraint] = [] if k is None else as_constraints(k, f)
+    by_default = isinstance(caps, str) and caps == "proportional"
+    if groups is not None:
+        if hasattr(groups, "__len__") and not isinstance(groups, str) and len(groups) != f.n:
+            raise ValueError(
+                f"groups has {len(groups):,} labels, and X has {f.n:,} rows. Give one for each."
+            )
+        caps = None if by_default and k is None else caps
+        constraints = [Partition(groups, caps, floors=floors, k=k, sample_weight=shares)]
+    elif floors is not None or not by_default:
+        raise ValueError("caps and floors need groups: a label for each row.")
+    if (costs is None) != (budget is None):
+        raise ValueError("costs and budget go together: give both.")
+    return (
+        constraints
+        if budget is None
+        else as_constraints([*constraints, Knapsack(costs, budget)], f)
+    )
+
+
+def _expected_size(f: Objective, constraints: list[Constraint]) -> int:
+    """About how many rows the constraints will admit."""
+    size = Allowance(f.eligible(), constraints).left
+    for knapsack in constraints:
+        if isinstance(knapsack, Knapsack) and knapsack.costs.any():
+            size = min(size, max(1, round(knapsack.budget / knapsack.costs.mean())))
+    return size
 
 
 def similarity_matrix(

@@ -86,10 +86,14 @@ class Resources:
                 f'Pass memory="{-(-least // 1_000_000)}MB" or more.'
             )
 
-    def share(self, parts: int) -> "Resources":
-        """An equal part of the threads and memory, for one of several runs inside this one."""
-        memory = self.room(1 << 62) // parts
-        part = Resources(memory, self.threads // parts, lambda *_: self._heed_stop())
+    def share(self, parts: int = 1, reserve: int = 0) -> "Resources":
+        """An equal part of the threads, and of the memory less a reserve, for a run inside this one."""
+        memory = (self.room(1 << 62) - reserve) // parts
+        part = Resources(
+            memory,
+            self.threads // parts,
+            self.report if parts == 1 else lambda *_: self._heed_stop(),
+        )
         part.stopping, part.parts = self.stopping, self.parts * parts
         return part
 

@@ -35,6 +35,7 @@ class Selection:
         cost: For the distance similarities, the (weighted) sum of those distances.
         groups: Each pick's group label, if there were groups.
         stop_reason: Why there are no more picks.
+        exact: False if an option gave up the exact greedy for speed.
     """
 
     indices: Array
@@ -47,6 +48,7 @@ class Selection:
     cost: float | None = None
     groups: list[Hashable] | None = None
     stop_reason: str = "these rows were asked for"
+    exact: bool = True
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -6,7 +6,7 @@ The one greedy loop then interleaves their picks under the limits that they shar
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -15,9 +15,10 @@ from handful.aliases import Array
 from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.partition import Partition
 from handful.engines.queue import Ranking
-from handful.greedy import COVERED, greedy
+from handful.greedy import COVERED, NO_GAIN, Tactics, greedy
 from handful.objectives.base import Objective, State
 from handful.objectives.facility_location import FacilityLocation
+from handful.optimum.certificate import refined
 from handful.resources import Resources
 from handful.selection import Selection
 
@@ -29,7 +30,8 @@ def select_within_groups(
     f: FacilityLocation,
     partition: Partition,
     mix: Mix,
-    coverage: float | None,
+    tactics: Tactics,
+    refine_until: float | None,
     resources: Resources,
 ) -> Selection:
     """Each group's own greedy picks, at least one of them, best gains first."""
@@ -53,50 +55,58 @@ def select_within_groups(
         )
     partition.floors = np.maximum(partition.floors, pickable)
     limits, members = partition.limits(eligible).tolist(), partition.members()
+    results: dict[int, Selection] = {}
     done: list[int] = []
 
-    def run(group: int, at_once: int, prefix: Array | None = None) -> Selection:
+    def pick(group: int, objective: Objective, own: Resources) -> Selection:
+        limit: Constraint = Size(limits[group])
+        if tactics.coverage or tactics.stop_at_zero:
+            one = np.zeros(objective.n, int)
+            limit = Partition(one, limits[group], floors=int(partition.floors[group]))
+        return greedy(objective, [limit], own, tactics)
+
+    def settle(group: int, objective: Objective, own: Resources) -> Selection:
+        picks = results[group]
+        if taken[group] < len(picks):
+            picks = objective.evaluate_within(picks.indices[: taken[group]], own)
+        return picks if refine_until is None else refined(objective, [], picks, own, refine_until)
+
+    def run(
+        work: Callable[[int, Objective, Resources], Selection], group: int, at_once: int
+    ) -> None:
         rows, part = members[group], f.part(members[group], members[group])
         part.candidates = part.candidates if len(part.candidates) else np.arange(len(rows))
         with resources.share(at_once) as own:
-            objective = mix(part, rows, limits[group], own)
-            if prefix is not None:
-                return objective.evaluate_within(prefix, own)
-            limit: Constraint = Size(limits[group])
-            if coverage is not None:
-                limit = Partition(
-                    np.zeros(len(rows), int), limits[group], floors=int(partition.floors[group])
-                )
-            picks = greedy(objective, [limit], own, coverage)
+            results[group] = work(group, mix(part, rows, limits[group], own), own)
         done.append(len(rows))
         resources.report("selecting in groups", sum(done), f.n)
-        return picks
 
-    # A group that is most of the work gets every thread. The others get one each.
-    work = np.array([len(rows) for rows in members], float) ** 2
-    large = work * resources.threads > work.sum()
-    results = {group: run(group, 1) for group in np.flatnonzero(large).tolist()}
-    rest = [group for group in np.argsort(-work).tolist() if not large[group]]
-    results |= zip(
-        rest, resources.run(run, [(group, resources.threads) for group in rest]), strict=True
-    )
+    def run_all(
+        work: Callable[[int, Objective, Resources], Selection], groups: Iterable[int]
+    ) -> Selection:
+        """A group that is much of the work gets every thread, and the others one each."""
+        pairs = {group: len(members[group]) ** 2 for group in groups}
+        fair, largest_first = (
+            sum(pairs.values()) / resources.threads,
+            sorted(pairs, key=lambda g: -pairs[g]),
+        )
+        done.clear()
+        for group in (group for group in largest_first if pairs[group] > fair):
+            run(work, group, 1)
+        resources.run(
+            run, [(work, g, resources.threads) for g in largest_first if pairs[g] <= fair]
+        )
+        sequences = [(rows[results[g].indices], results[g].gains) for g, rows in enumerate(members)]
+        return greedy(_Replay(f.n, sequences), [partition], resources)
 
-    sequences = [(members[g][results[g].indices], results[g].gains) for g in range(len(members))]
-    merged = greedy(_Replay(f.n, sequences), [partition], resources)
+    merged = run_all(pick, range(len(members)))
+    early = {result.stop_reason for result in results.values()} & {COVERED, NO_GAIN}
+    reason = min(early) if early and len(merged) != partition.k else merged.stop_reason
     taken = np.bincount(partition.codes[merged.indices], minlength=len(members))
-    for group, result in results.items():
-        if taken[group] < len(result):
-            results[group] = run(group, 1, result.indices[: taken[group]])
-    reason = (
-        COVERED
-        if coverage is not None
-        and any(r.stop_reason == COVERED for r in results.values())
-        and len(merged) != partition.k
-        else merged.stop_reason
-    )
-    return _join(
-        replace(merged, stop_reason=reason), members, [results[g] for g in range(len(members))], f
-    )
+    if unsettled := [g for g in results if refine_until is not None or taken[g] < len(results[g])]:
+        merged = run_all(settle, unsettled)
+    merged = replace(merged, stop_reason=reason, exact=tactics.optimizer == "lazy")
+    return _join(merged, members, [results[group] for group in range(len(members))], f)
 
 
 def _join(

@@ -90,6 +90,14 @@ OPTIONS = {
         "score_weight": 0.7,
     },
     "rows.csv -k 5 --query 1,2 --memory 50MB --threads 1": {"k": 5, "query": [1, 2]},
+    "rows.csv -k 9 --refine --certify --group cc": {"k": 9, "refine": True, "groups": COUNTRIES},
+    "more.csv --cost w --budget 20 --exclude s": {"costs": WEIGHTS, "budget": 20},
+    "rows.csv -k 5 --optimizer stochastic --epsilon 0.5 --seed 4": {
+        "k": 5,
+        "optimizer": "stochastic",
+        "epsilon": 0.5,
+        "seed": 4,
+    },
     "rows.csv -k 5 --vectors vectors.npy": {"X": blobs(60, 20), "k": 5},
 }
 
@@ -105,6 +113,32 @@ def test_the_command_agrees_with_the_function(command, line):
         picks.gains
     )
     assert [float(record["handful_weight"]) for record in result.records] == picks.weights.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("graph-cut", handful.GraphCut),
+        ("log-determinant", handful.LogDeterminant),
+        ("saturated-coverage", handful.SaturatedCoverage),
+        ("feature-based", handful.FeatureBased),
+        ("set-cover", handful.SetCover),
+        ("dispersion", handful.Dispersion),
+    ],
+)
+def test_other_objectives(command, name, kind):
+    np.save("amounts.npy", amounts := RNG.random((60, 5)))
+    result = command("select", "amounts.npy", "-k", 5, "--objective", name, "--report", "page.html")
+    assert result.rows == list(handful.maximize(kind(amounts), 5))
+
+
+def test_the_certified_gap_is_told_and_reported(command):
+    proof = str(handful.certify(handful.FacilityLocation(X), handful.select(X, 7), 7))
+    assert (
+        command("select", "rows.csv", "-k", 7, "--certify", "-q", "--report", "page.html").err
+        == proof + "\n"
+    )
+    assert proof in Path("page.html").read_text()
 
 
 def test_help_lists_every_similarity_and_loads_nothing_heavy():

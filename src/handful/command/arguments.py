@@ -13,6 +13,17 @@ SIMILARITIES = (
 )
 
 
+OBJECTIVES = (
+    "facility-location",
+    "graph-cut",
+    "log-determinant",
+    "saturated-coverage",
+    "feature-based",
+    "set-cover",
+    "dispersion",
+)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"handful: {message} (see {self.prog} --help)\n")
@@ -94,7 +105,7 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     add(
         "file",
         metavar="FILE",
-        help="CSV, TSV, spaced numbers or JSON Lines (also gzipped), Parquet, xlsx or .npy; - is standard input",
+        help="CSV, TSV, spaced numbers, JSON Lines, Parquet, xlsx or .npy; - is standard input",
     )
     add("-k", type=_size, help="how many rows to pick: 50, or a share such as 10%%")
     add(
@@ -165,6 +176,24 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         metavar="W",
         help="from 0 (only coverage) to 1 (only scores; default: 0.5)",
     )
+
+    add = command.add_argument_group("the search").add_argument
+    add(
+        "--objective",
+        choices=OBJECTIVES,
+        default=OBJECTIVES[0],
+        metavar="NAME",
+        help=f"{', '.join(OBJECTIVES)} (default: the first)",
+    )
+    add("--cost", metavar="COL", help="what each row costs")
+    add("--budget", type=float, metavar="B", help="the most that the picks may cost together")
+    add("--refine", action="store_true", help="improve the greedy's set by swaps")
+    add("--certify", action="store_true", help="prove how near the picks are to the best possible")
+    add("--time-limit", type=float, metavar="SECONDS", help="for each of those two")
+    add("--stop-at-zero", action="store_true", help="stop when no row gains anything")
+    add("--optimizer", choices=["lazy", "stochastic"], default="lazy", help="lazy is exact")
+    add("--epsilon", type=float, default=0.01, help="what stochastic may give up (default: 0.01)")
+    add("--seed", type=int, default=0, help="of whatever an option leaves to chance (default: 0)")
 
     add = command.add_argument_group("output").add_argument
     add(

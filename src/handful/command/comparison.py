@@ -12,7 +12,7 @@ from handful.objectives.facility_location import FacilityLocation
 from handful.progress import running
 from handful.selection import Selection
 
-_QUICK_PAIRS = 2e7  # with more pairs of picks and rows than this, one random sample has to do
+_QUICK_PAIRS = 2e6  # with more pairs of picks and rows than this, one random sample has to do
 
 
 @dataclass

@@ -72,6 +72,7 @@ class Loader:
         shown = someone_is_watching() if arguments.progress is None else arguments.progress
         self.embed = Embedder(self.option("model") or DEFAULT_MODEL, shown)
         self.is_matrix = (self.option("similarity") or "").startswith("precomputed")
+        self.is_amounts = self.option("objective") in ("feature-based", "set-cover")
         self.notes: list[str] = []
         self.names: list[str] = []  # of the feature columns, once the first file is read
         self.scale: tuple[Array, Array] | None = None
@@ -174,6 +175,8 @@ class Loader:
 
     def _settle_scale(self, X: Array) -> None:
         scale, similarity = self.option("scale", "none"), self.option("similarity")
+        if self.is_amounts and scale == "auto":  # standardising would make some amounts negative
+            return
         on_globe = similarity == "haversine" or (
             self.features.kind == "degrees"
             and not (similarity or self.option("alpha") or self.option("p"))

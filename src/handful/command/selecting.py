@@ -11,15 +11,13 @@ import pyarrow as pa
 
 from handful.command import say
 from handful.command.comparison import compare
+from handful.command.job import Job, check_choices
 from handful.command.loading import Loaded, Loader
 from handful.command.report import write_report
 from handful.figures import new_axes
 from handful.figures.picks import name_axes, plot
 from handful.files import check_writable, whole_file
-from handful.front import select
-from handful.objectives.facility_location import FacilityLocation
 from handful.selection import Selection
-from handful.similarities.catalogue import Exponential, Similarity
 from handful.tables import writing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -30,71 +28,40 @@ def run(arguments: Namespace) -> None:
     _check_options(arguments)
     loader = Loader(arguments)
     own_weight = None if arguments.targets else arguments.weight
-    data = loader.load(arguments.file, (own_weight, arguments.score), arguments.vectors)
+    data = loader.load(
+        arguments.file, (own_weight, arguments.score, arguments.cost), arguments.vectors
+    )
     covered = loader.load(arguments.targets, (arguments.weight,)) if arguments.targets else data
     if arguments.assignments:
         writing.check_format(arguments.assignments, len(covered.table))
-    problem = _problem(arguments, loader, data, covered)
-    running = {
-        "memory": arguments.memory,
-        "threads": arguments.threads,
-        "progress": arguments.progress,
-    }
-    groups = (
-        None
-        if arguments.group is None
-        else np.array(data.table.texts(data.table.find(arguments.group)), object)[data.rows]
-    )
-    picks = select(
-        data.X,
-        arguments.k,
-        coverage=arguments.coverage,
-        groups=groups,
-        caps=arguments.cap,
-        floors=arguments.floor,
-        within_groups=arguments.within_groups,
-        scores=data.values(arguments.score),
-        query=arguments.query and loader.query(arguments.query),
-        score_weight=arguments.score_weight,
-        **problem,
-        **running,
-    )
+    job = Job(arguments, loader, data, covered)
+    picks, sentence = job.select()
 
-    name = problem["similarity"] if isinstance(problem["similarity"], str) else "exponential"
-    summary = [
-        *loader.notes,
-        f"Picked {len(picks):,} rows by {name} similarity: {picks.stop_reason}.",
-    ]
-    degrees = name == "haversine"
-    comparison = None
+    summary, comparison = [*loader.notes, sentence], None
+    if arguments.certify:
+        summary.append(str(job.certify(picks)))
     if len(picks) and (arguments.report or not arguments.quiet):
-        comparison = compare(FacilityLocation(data.X, **problem), picks, running)
+        comparison = compare(job.coverage, picks, job.running)
         summary.append(comparison.sentence())
+    degrees = job.coverage.similarity == "haversine"
     if arguments.assignments:
         writing.write(_assignments(data, covered, picks, arguments.id), arguments.assignments)
     if arguments.plot:
-        _draw(data, picks, groups, loader, degrees, arguments.plot)
+        _draw(data, picks, job.groups, loader, degrees, arguments.plot)
     if arguments.report:
-        write_report(arguments.report, data, covered, picks, groups, comparison, summary, degrees)
-    for line in () if arguments.quiet else summary:
+        write_report(
+            arguments.report, data, covered, picks, job.groups, comparison, summary, degrees
+        )
+    for line in (
+        summary if not arguments.quiet else summary[len(loader.notes) + 1 :][: arguments.certify]
+    ):
         say(line)
     _write_picks(data, picks, arguments.output)
 
 
 def _check_options(arguments: Namespace) -> None:
     """Refuse what is bound to fail, before any work."""
-    if (
-        arguments.k is None
-        and arguments.coverage is None
-        and not isinstance(arguments.cap, int | dict)
-    ):
-        raise ValueError(
-            "Say how many rows to pick: -k 50, -k 10%, --coverage 95%, or --group with --cap."
-        )
-    if not arguments.group and (
-        arguments.cap != "proportional" or arguments.floor is not None or arguments.within_groups
-    ):
-        raise ValueError("--cap, --floor and --within-groups need --group COL.")
+    check_choices(arguments)
     if arguments.model and not arguments.text:
         raise ValueError("--model needs --text COL.")
     if arguments.text and (arguments.columns or arguments.vectors):
@@ -122,37 +89,6 @@ def _check_options(arguments: Namespace) -> None:
         raise ValueError(
             f"Cannot tell the format of {arguments.plot}. End its name in {', '.join(_PICTURES)}."
         )
-
-
-def _similarity(arguments: Namespace, kind: str) -> Similarity:
-    name, tuned = arguments.similarity, arguments.alpha is not None or arguments.p is not None
-    if tuned and name not in (None, "exponential", "gaussian"):
-        raise ValueError(f"--alpha and --p belong to the exponential similarity, not to {name}.")
-    if tuned or name == "exponential":
-        return Exponential(arguments.alpha, 2.0 if arguments.p is None else arguments.p)
-    return name or {"degrees": "haversine", "text": "cosine"}.get(kind, "euclidean")
-
-
-def _problem(arguments: Namespace, loader: Loader, data: Loaded, covered: Loaded) -> dict[str, Any]:
-    """The options that make the objective."""
-    given = candidates = None
-    if arguments.given and (given := data.chosen(arguments.given)) is None:
-        if not Path(arguments.given).exists():
-            raise ValueError(
-                f"--given {arguments.given!r} is not a column, a list of row numbers or a file."
-            )
-        given = loader.load(arguments.given).X
-    if arguments.candidates and (candidates := data.chosen(arguments.candidates)) is None:
-        raise ValueError(
-            f"--candidates {arguments.candidates!r} is not a column or a list of row numbers."
-        )
-    return {
-        "similarity": _similarity(arguments, loader.features.kind),
-        "targets": None if covered is data else covered.X,
-        "sample_weight": covered.values(arguments.weight),
-        "given": given,
-        "candidates": candidates,
-    }
 
 
 def _write_picks(data: Loaded, picks: Selection, path: Path | None) -> None:

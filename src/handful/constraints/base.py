@@ -19,6 +19,10 @@ class Rule(ABC):
     def take(self, row: int, allowed: Array) -> None:
         """Count a pick, and clear the rows that it rules out."""
 
+    def admits(self, row: int) -> bool:
+        """A last word on a row that is still allowed, for a rule that cannot afford to check all."""
+        return True
+
     def owed_rows(self) -> Array | None:
         """A mask of the rows that would count toward a minimum that is not met yet."""
         return None
@@ -65,6 +69,14 @@ class Allowance:
         for rule in self.rules:
             rule.take(row, self.allowed)
             self.left = min(self.left, rule.left)
+
+    def admits(self, row: int) -> bool:
+        """Whether the row may be picked after all. If not, it is no longer allowed."""
+        for rule in self.rules:
+            if not rule.admits(row):
+                self.allowed[row] = False
+                return False
+        return True
 
     def wind_up(self) -> None:
         """Allow only what a minimum still calls for."""

@@ -1,11 +1,12 @@
 """What every engine is given, and what it offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from handful.aliases import Array
 from handful.constraints.base import Allowance
-from handful.engines.queue import Ranking
+from handful.engines.queue import BY_GAIN, Ranking
 from handful.similarities.space import Space
 
 
@@ -18,7 +19,7 @@ class Problem:
     loss: Array  # of each target, before any pick
     weight: Array
     least: Array
-    ranking: Ranking = Ranking()  # noqa: RUF009  (a tuple)
+    ranking: Ranking = BY_GAIN
 
 
 class Engine(ABC):
@@ -31,6 +32,17 @@ class Engine(ABC):
     @abstractmethod
     def gains(self, rows: Array) -> Array:
         """The deciding gain of each of these rows."""
+
+    @abstractmethod
+    def bounds(self) -> Array:
+        """A tight upper bound on every candidate's gain, once something is covered."""
+
+    def gather(self) -> None:  # noqa: B027  (only some engines gain by it)
+        """Get ready to be asked for every candidate's live pairs."""
+
+    @abstractmethod
+    def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """For each row, the targets that it might improve, and its losses to within rounding."""
 
     @abstractmethod
     def add(self, row: int) -> float:

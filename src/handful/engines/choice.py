@@ -1,12 +1,14 @@
 """Which engine serves a problem."""
 
 from handful.engines.base import Engine, Problem
+from handful.engines.pairs import memory
 from handful.engines.pairs.engine import PairsEngine
 from handful.engines.pairs.sweep import ONE_TASK
 from handful.engines.tree import engine as tree
 from handful.resources import CORES, Resources
 from handful.similarities.dense import Dense
 from handful.similarities.formula import PRODUCT, SQUARES
+from handful.similarities.space import Space
 
 
 def tree_is_quicker(space: Dense, pairs: int) -> bool:
@@ -17,14 +19,25 @@ def tree_is_quicker(space: Dense, pairs: int) -> bool:
     )
 
 
+def tree_space(space: Space, candidates: int) -> Dense | None:
+    """The space, if the tree is to serve it."""
+    if not isinstance(space, Dense) or space.formula.geometry == PRODUCT:
+        return None
+    return space if tree_is_quicker(space, candidates * space.shape[1]) else None
+
+
+def least_memory(space: Space, candidates: int, threads: int) -> int:
+    """The bytes that the engine for this space needs."""
+    dense = tree_space(space, candidates)
+    return tree.least_memory(dense) if dense else memory.least_memory(space, threads)
+
+
 def start_engine(problem: Problem, resources: Resources) -> Engine:
     """The quickest engine that can run the problem."""
     space = problem.space
-    if isinstance(space, Dense) and space.formula.geometry != PRODUCT:
-        needed = tree.least_memory(space)
-        if tree_is_quicker(space, len(problem.candidates) * space.shape[1]):
-            resources.require(needed)
-            return tree.TreeEngine(problem, resources)
+    if dense := tree_space(space, len(problem.candidates)):
+        resources.require(tree.least_memory(dense))
+        return tree.TreeEngine(problem, resources)
     if resources.threads < CORES or space.shape[0] * space.shape[1] > ONE_TASK:
         resources.keep_blas_serial()
     return PairsEngine(problem, resources)

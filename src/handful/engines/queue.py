@@ -40,6 +40,9 @@ class Ranking(NamedTuple):
         return Ranking(self.factor * factor, self.score + self.factor * score, self.cost)
 
 
+BY_GAIN = Ranking()
+
+
 @inline
 def rank(ranking: Ranking, row: int, gain: float) -> float:
     """The rank, rounded to 32 bits so that gains that differ only by their rounding tie."""
@@ -60,6 +63,11 @@ def ranks(ranking: Ranking, rows: Array, gains: Array) -> Array:
     out = np.empty(len(rows))
     _rank_each(ranking, rows, gains, out)
     return out
+
+
+def best_of(ranking: Ranking, rows: Array, gains: Array) -> int:
+    """The row of highest rank among these, which are in increasing order, or -1 if there are none."""
+    return int(rows[ranks(ranking, rows, gains).argmax()]) if len(rows) else -1
 
 
 class Queue(NamedTuple):

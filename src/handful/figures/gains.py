@@ -7,7 +7,7 @@ import numpy as np
 from handful import checks
 from handful.aliases import Array
 from handful.figures import PICK_COLOUR, RANDOM_COLOUR
-from handful.objectives.base import Objective
+from handful.objectives.base import Objective, as_objective
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,11 +28,7 @@ def plot_gains(f: Objective, picks: Any, ax: "Axes | None" = None, *, samples: i
         ax: The matplotlib Axes to draw on; by default, a new figure's.
         samples: How many random samples to draw.
     """
-    if not isinstance(f, Objective):
-        raise TypeError(
-            f"f must be an objective, such as FacilityLocation(X), not {type(f).__name__}."
-        )
-    rows = checks.row_numbers(picks, "picks", f.n)
+    rows = checks.row_numbers(picks, "picks", as_objective(f).n)
     results = [
         f.evaluate(some)
         for some in [rows, *random_picks(f, len(rows), checks.whole(samples, "samples", 1))]

@@ -21,8 +21,9 @@ from handful.greedy import maximize
 from handful.lab import findings, setup
 from handful.lab.measures import Run, cluster_sizes, distances, guess_clusters, measure, shared
 from handful.objectives.facility_location import FacilityLocation
+from handful.optimum.certificate import certify
 from handful.progress import running
-from handful.selection import Selection, ZeroGainWarning
+from handful.selection import ZeroGainWarning
 from handful.similarities.catalogue import Similarity
 
 
@@ -70,24 +71,17 @@ def run(
     ):
         for number, f in enumerate(objectives, 1):
             resources.report("running the lab", number - 1, len(objectives))
-            free.append(
-                _record(
-                    X,
-                    clusters,
-                    f,
-                    maximize(f, k, progress=False),
-                    None,
-                    folder / f"size-{number:02}",
-                )
+            free.append(_record(X, clusters, f, k, None, folder / f"size-{number:02}"))
+            one = _record(
+                X, clusters, f, Partition(block, caps), block, folder / f"matroid-{number:02}"
             )
-            picks = maximize(f, Partition(block, caps), progress=False)
-            as_many = maximize(f, len(picks), progress=False)
+            as_many = maximize(f, len(one.indices), progress=False)
             capped.append(
                 replace(
-                    _record(X, clusters, f, picks, block, folder / f"matroid-{number:02}"),
+                    one,
                     free_value=as_many.value,
                     free_mean_distance=float(distances(X, as_many).mean()),
-                    shared_with_free=len(set(picks) & set(as_many)),
+                    shared_with_free=len(set(one.indices) & set(as_many)),
                 )
             )
 
@@ -153,21 +147,22 @@ def _record(
     X: Array,
     clusters: Array,
     f: FacilityLocation,
-    picks: Selection,
+    limit: int | Partition,
     block: Array | None,
     stem: Path,
 ) -> Run:
-    """Plot a selection, and measure it."""
-    name = setup.name(f.similarity)
+    """Select, then plot, certify and measure."""
+    name, picks = setup.name(f.similarity), maximize(f, limit, progress=False)
+    gap = certify(f, picks, limit, progress=False).gap
     words = re.findall(r"[\w.-]+", name.replace("α", "alpha").replace("∞", "inf"), re.ASCII)
     path = stem.with_name("-".join([stem.name, *words]) + ".png")
-    limit = f"k = {len(picks)}" if block is None else f"partition matroid, {len(picks)} picks"
+    size = f"k = {len(picks)}" if block is None else f"partition matroid, {len(picks)} picks"
     ax = plot(X, picks, None if block is None else [f"block {i}" for i in block], new_axes())
-    ax.set_title(f"{name}; {limit}\n{setup.formula(f.similarity)}", fontsize=13)
+    ax.set_title(f"{name}; {size}\n{setup.formula(f.similarity)}", fontsize=13)
     with whole_file(path) as draft:
         ax.figure.savefig(draft)  # type: ignore[union-attr]
     alpha, p = (getattr(f.similarity, parameter, None) for parameter in ("alpha", "p"))
-    return measure(X, clusters, picks, name, alpha and float(alpha), p and float(p), path.name)
+    return measure(X, clusters, picks, name, alpha and float(alpha), p and float(p), path.name, gap)
 
 
 def _as_json(one: Run) -> dict[str, Any]:

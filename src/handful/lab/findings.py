@@ -26,9 +26,8 @@ def _spread(run: Run) -> str:
 
 def _favourite(run: Run, sizes: dict[str, int]) -> str:
     cluster, count = max(run.picks_per_cluster.items(), key=lambda item: item[1])
-    return f"{count} picks in the {cluster} ({sizes[cluster] / sum(sizes.values()):.0%} of the points)".replace(
-        "the region", "region"
-    )
+    place = cluster if cluster.startswith("region") else f"the {cluster}"
+    return f"{count} picks in {place} ({sizes[cluster] / sum(sizes.values()):.0%} of the points)"
 
 
 def _alpha(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:

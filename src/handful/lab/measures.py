@@ -29,6 +29,7 @@ class Run:
     picks_per_cluster: dict[str, int]
     picks_for_99_percent: int  # of all that the picks after the first gain
     first_idle_pick: int | None
+    certified_gap: float  # of the cost where there is one, else of the value
     free_value: float | None = None  # under the matroid: what as many free picks reach,
     free_mean_distance: float | None = None  # how near they come to the points,
     shared_with_free: int | None = None  # and how many of them are the same
@@ -58,6 +59,7 @@ def measure(
     alpha: float | None,
     p: float | None,
     plot: str,
+    gap: float,
 ) -> Run:
     """The measurements of one selection."""
     picked, apart, lift = (
@@ -80,6 +82,7 @@ def measure(
         picks_per_cluster={c: int(np.sum(picked == c)) for c in cluster_sizes(clusters)},
         picks_for_99_percent=int(np.argmax(lift >= 0.99 * lift[-1])) + 1,
         first_idle_pick=int(idle[0]) + 1 if len(idle) else None,
+        certified_gap=gap,
     )
 
 

@@ -11,7 +11,7 @@ from handful import checks
 from handful.aliases import Array
 from handful.constraints.base import Allowance
 from handful.engines.lazy import LazySearch
-from handful.engines.queue import Ranking
+from handful.engines.queue import Ranking, best_of
 from handful.progress import running
 from handful.resources import Resources
 from handful.selection import Selection
@@ -19,6 +19,8 @@ from handful.selection import Selection
 
 class State(ABC):
     """An objective at the picks so far."""
+
+    lazy = True  # whether to search by old gains, which needs them never to rise
 
     def __init__(self, ranking: Ranking) -> None:
         self.ranking = ranking
@@ -38,6 +40,9 @@ class State(ABC):
 
     def best(self, allowance: Allowance, step: int) -> int:
         """The allowed row of highest rank after `step` picks, or -1 if none is allowed."""
+        if not self.lazy:
+            rows = np.flatnonzero(allowance.allowed)
+            return best_of(self.ranking, rows, self.gains(rows))
         self._search = self._search or LazySearch(np.flatnonzero(allowance.allowed), self.ranking)
         return self._search.best(self.gains, allowance.allowed, step)
 
@@ -54,6 +59,7 @@ class Objective(ABC):
     """A set function of n rows. Objectives can be added, and multiplied by numbers that are not negative."""
 
     n: int
+    submodular = True
     __array_ufunc__ = None  # so that a NumPy number times an objective is an objective
 
     @abstractmethod
@@ -63,6 +69,14 @@ class Objective(ABC):
     def eligible(self) -> Array:
         """A mask of the rows that may be picked."""
         return np.ones(self.n, bool)
+
+    def upper_limit(self) -> float:
+        """A value that no set exceeds."""
+        return math.inf
+
+    def from_baseline(self) -> "Objective":
+        """This objective without any constant that every first pick gains, to rank by gain per cost."""
+        return self
 
     def evaluate(
         self,
@@ -104,14 +118,20 @@ class Objective(ABC):
         return self if other == 0 else NotImplemented  # the start of sum()
 
     def __mul__(self, factor: float) -> "Objective":
-        if not 0 <= checks.real(factor, "An objective's factor") < math.inf:
-            raise ValueError(
-                f"An objective's factor is {factor}. "
-                "It must be finite and not negative, to keep it submodular."
-            )
+        checks.positive(factor, "An objective's factor", or_zero=True)
         return Sum([(float(factor) * weight, term) for weight, term in self.terms()])
 
     __rmul__ = __mul__
+
+
+def as_objective(f: object) -> Objective:
+    """f, if it is an objective."""
+    if not isinstance(f, Objective):
+        hint = " Wrap a function of a set as SetFunction(function, n)." if callable(f) else ""
+        raise TypeError(
+            f"f must be an objective, such as FacilityLocation(X), not {type(f).__name__}.{hint}"
+        )
+    return f
 
 
 class Modular(Objective):
@@ -134,9 +154,17 @@ class Sum(Objective):
 
     def __init__(self, terms: list[tuple[float, Objective]]) -> None:
         self._terms, self.n = terms, terms[0][1].n
+        self.submodular = all(term.submodular for _, term in terms)
 
     def terms(self) -> list[tuple[float, Objective]]:
         return self._terms
+
+    def upper_limit(self) -> float:
+        return sum(factor * term.upper_limit() for factor, term in self._terms if factor)
+
+    def from_baseline(self) -> Objective:
+        terms = [(factor, term.from_baseline()) for factor, term in self._terms]
+        return self if terms == self._terms else Sum(terms)
 
     def eligible(self) -> Array:
         return np.logical_and.reduce([term.eligible() for _, term in self._terms])
@@ -152,7 +180,9 @@ class Sum(Objective):
             factor, term = others[0]
             return _Scored(term.start(ranking.plus(factor, scores), resources), factor, scores)
         states = [(factor, term.start(Ranking(), resources)) for factor, term in others]
-        return _Scored(_Together(states, ranking.plus(1.0, scores)), 1.0, scores)
+        together = _Together(states, ranking.plus(1.0, scores))
+        together.lazy = self.submodular
+        return _Scored(together, 1.0, scores)
 
 
 class _Together(State):

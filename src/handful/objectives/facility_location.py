@@ -20,7 +20,7 @@ from handful.similarities.catalogue import Binding, Similarity
 from handful.similarities.formula import DECAY
 from handful.similarities.matrices import Graph
 from handful.similarities.rows import RowSpace
-from handful.similarities.space import Space, scattered
+from handful.similarities.space import Space, scattered, shuffled
 
 
 class FacilityLocation(Objective):
@@ -85,6 +85,7 @@ class FacilityLocation(Objective):
         if self.space.exact and not (baseline is None and ceiling is None and self.outside is None):
             self.space = self.space.in_precision(np.float64)  # its bars have no slack for rounding
         self.top = self.space.scale.top
+        self.start_loss: Array | float = self.space.scale.uncovered
 
     def eligible(self) -> Array:
         mask = np.zeros(self.n, bool)
@@ -98,6 +99,28 @@ class FacilityLocation(Objective):
 
     def start(self, ranking: Ranking, resources: Resources) -> "Covering":
         return Covering(self, ranking, resources)
+
+    def upper_limit(self) -> float:
+        return self.top * float(self.weight.sum()) if self.top else math.inf
+
+    def from_baseline(self) -> "FacilityLocation":
+        """With each target covered from the start as well as a row at random would cover it."""
+        limited = self.baseline is not None or self.ceiling is not None
+        if (
+            self.space.scale.uncovered < np.inf
+            or limited
+            or len(self.owned)
+            or self.outside is not None
+        ):
+            return self
+        rows = self.candidates[scattered(min(16, len(self.candidates)), len(self.candidates))]
+        other, everyone = copy.copy(self), np.arange(len(self.weight))
+        other.start_loss = sum(self.space.losses(row, everyone) for row in rows.tolist()) / len(
+            rows
+        )
+        other.space = self.space.in_precision(np.float64) if self.space.exact else self.space
+        other.top = self.top or 0.0  # only its picks are wanted
+        return other
 
     def part(self, rows: Array, targets: Array, space: Space | None = None) -> "FacilityLocation":
         """The objective of some rows, in increasing order, covering some targets."""
@@ -119,24 +142,19 @@ class FacilityLocation(Objective):
         return start_engine(Problem(space, candidates, loss, self.weight, least), resources)
 
 
-def _shuffled(rows: Array) -> Array:
-    """In a sorted order, each row might improve every target. In this one, few do."""
-    return rows[scattered(len(rows), max(len(rows), 1))]
-
-
 class Covering(State):
     """Facility location at the picks so far. An engine does the work, in losses."""
 
     def __init__(self, f: FacilityLocation, ranking: Ranking, resources: Resources) -> None:
         super().__init__(ranking)
         self.f, self.resources = f, resources
-        loss = np.full(len(f.weight), f.space.scale.uncovered)
+        loss = np.full(len(f.weight), f.start_loss)
         self.least = np.full(len(loss), -np.inf)
         self.farthest_outside = 0.0
         if f.outside is not None:
             rows = np.arange(f.outside.shape[0])
             engine = f.plain_engine(f.space.against(f.outside), rows, resources)
-            engine.add_all(_shuffled(rows))
+            engine.add_all(shuffled(rows))
             loss = engine.outcome()[0]
             self.farthest_outside = engine.farthest() if f.top is None else 0.0
         if f.baseline is not None or f.ceiling is not None:
@@ -147,7 +165,7 @@ class Covering(State):
             )
         self.problem = Problem(f.space, f.candidates, loss, f.weight, self.least, ranking)
         self.engine = start_engine(self.problem, resources)
-        self.engine.add_all(_shuffled(f.owned))
+        self.engine.add_all(shuffled(f.owned))
         self.opens_empty = bool(loss[0] == np.inf and not len(f.owned))
         self.added, self.lift = 0, 0.0
 
@@ -191,7 +209,7 @@ class Covering(State):
             engine = start_engine(
                 Problem(f.space, f.candidates, now, f.weight, self.least), self.resources
             )
-            engine.add_all(_shuffled(f.candidates))
+            engine.add_all(shuffled(f.candidates))
             best = engine.outcome()[0]
         return self.lift + float((f.weight * (now - best)).sum())
 
@@ -234,6 +252,11 @@ class Covering(State):
             labels[targets] = -1 if len(f.owned) or f.outside is not None else 0
             return
         distances = f.space.separations()
+        if len(indices) * len(targets) < 1 << 17 and not len(f.owned) and f.outside is None:
+            labels[targets] = np.argmin(
+                [distances.losses(row, targets) for row in indices.tolist()], axis=0
+            )
+            return
         rows = np.union1d(indices, f.owned)
         step = max(256, self.resources.room(1 << 26) // 8 // (f.space.row_bytes + 100))
         for some in (targets[i : i + step] for i in range(0, len(targets), step)):

@@ -202,6 +202,8 @@ class Dense(RowSpace):
         return bool(np.mean(nearest < 1e-5 * (self.dimensions + 16) * squares) > 0.2)
 
     def cached(self, room: int) -> Self:
+        if self._prepared:
+            return self
         quick = self.in_precision(np.float64 if self._products_cancel() else self.dtype)
         cells = self.A.size + (0 if self.symmetric else self.V.size)
         if cells * quick.dtype.itemsize > room or _is_mapped(self.A) or _is_mapped(self.V):

@@ -106,3 +106,8 @@ def numbers(rows: Rows) -> Array:
 def scattered(how_many: int, total: int) -> Array:
     """Row numbers from all over an array, the same every time, and distinct if there are enough."""
     return np.arange(how_many) * 2_654_435_761 % total  # a prime
+
+
+def shuffled(rows: Array) -> Array:
+    """Added in a sorted order, each row might improve every target. In this order, few do."""
+    return rows[scattered(len(rows), max(len(rows), 1))]

@@ -47,7 +47,9 @@ _SAMPLE = 400
 
 def _pattern(mark: str) -> str:
     group = f"[{_GAPS}{',' if mark == '.' else '.'}]"
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}})"
+    thousands = f"[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
+    lakhs = f"[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}"
+    whole = f"(?:[0-9]+|{thousands}|{lakhs})"
     return rf"^[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?$"
 
 

@@ -1,5 +1,6 @@
 """The pairs engine's state: what it sweeps, when, and within how much memory."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,36 +12,19 @@ from handful.constraints.base import Allowance
 from handful.engines.base import Engine, Problem
 from handful.engines.coverage import deciding_gain, start_coverage
 from handful.engines.pairs import store
+from handful.engines.pairs.memory import divide_memory
 from handful.engines.pairs.scout import Plan, Scout
 from handful.engines.pairs.store import ABSENT, Search, Store, new_store, whole_store
-from handful.engines.pairs.sweep import LEAST_SIDE, SIDE, Sweep, Sweeper
+from handful.engines.pairs.sweep import Sweep, Sweeper
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
 from handful.resources import Resources
 from handful.similarities.dense import Dense, Vectors
 from handful.similarities.formula import Formula
 from handful.similarities.matrices import Graph
-from handful.similarities.space import Space
 
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
-_MOST_RUNGS = 18
 _WIDEST_BATCH = 2048
 _NO_VECTORS = Vectors(Formula(0, 0), np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty(0))
-
-
-def _tile_bytes(space: Space, side: int) -> int:
-    return side * side * (space.dtype.itemsize + 1 + space.pair_bytes) + 2 * side * (
-        space.row_bytes + 300
-    )
-
-
-def _rung_bytes(space: Space) -> int:
-    return 40 * space.shape[0] + 16 * space.shape[1]
-
-
-def least_memory(space: Space, threads: int) -> int:
-    """The bytes that a run needs if it keeps no pairs at all."""
-    rows = 140 * space.shape[0] + 200 * space.shape[1] + 2 * _rung_bytes(space)
-    return rows + space.nbytes + threads * (_tile_bytes(space, LEAST_SIDE) + (1 << 19))
 
 
 @dataclass
@@ -58,7 +42,7 @@ class PairsEngine(Engine):
 
     def __init__(self, problem: Problem, resources: Resources) -> None:
         self.problem, self.resources = problem, resources
-        space, side = self._divide_memory(problem.space)
+        space, side, self.most_rungs, self.room = divide_memory(problem.space, resources)
         self.space, self.candidates = space, problem.candidates
         self.coverage = coverage = start_coverage(
             space, problem.loss, problem.weight, problem.least
@@ -95,23 +79,6 @@ class PairsEngine(Engine):
             self.store = new_store(np.zeros(space.shape[0], np.int64), space.dtype)
         self.advance = direct(store.advance, self.store, self.search, np.empty(0, bool), 0, 0)
         self.stored_gain = direct(store.stored_gain, self.store, self.search, 0, 0, True)
-
-    def _divide_memory(self, space: Space) -> tuple[Space, int]:
-        """Share out what is over: to tiles, a quicker space, rungs, and the rest to the store."""
-        threads, (n, m) = self.resources.threads, space.shape
-        least = least_memory(space, threads)
-        self.resources.require(least)
-        spare = self.resources.limit(least + 24 * n * m + (n + m) * space.row_bytes) - least
-        space = space.cached(spare // 3)
-        side = SIDE
-        while side > LEAST_SIDE and threads * _tile_bytes(space, min(side, max(n, m))) > spare // 4:
-            side //= 2
-        self.most_rungs = min(_MOST_RUNGS, 1 + spare // 8 // _rung_bytes(space))
-        self.room = (
-            spare - space.nbytes + self.problem.space.nbytes - self.most_rungs * _rung_bytes(space)
-        )
-        self.room = max(0, self.room - threads * _tile_bytes(space, min(side, max(n, m))))
-        return space, side
 
     def best(self, allowance: Allowance) -> int:
         width = 16 * self.resources.threads
@@ -230,7 +197,53 @@ class PairsEngine(Engine):
         return self.decided[2:]
 
     def gains(self, rows: Array) -> Array:
-        return np.array([self._decide(row)[2] for row in rows.tolist()])
+        if len(rows) == 1:
+            return np.array([self._decide(int(rows[0]))[2]])
+        return np.array(
+            [deciding_gain(self.coverage, *pairs, -1) for pairs in self._exact_pairs(rows)]
+        )
+
+    def bounds(self) -> Array:
+        if isinstance(self.space, Graph):
+            return self.gains(self.candidates)
+        return self.sweeper.run(self.candidates, Sweep(self.coverage.bar[None]), announce=True)[0]
+
+    def gather(self) -> None:
+        if self.unbounded:
+            self.most_rungs = 1
+            self._sweep(Allowance(np.isin(np.arange(self.space.shape[0]), self.candidates), []))
+
+    def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        stored, bar = (self.store.used[rows] != ABSENT) & (not self.store.whole), self.coverage.bar
+        computed = self._computed_pairs(rows[~stored])
+        for row, is_stored in zip(rows.tolist(), stored.tolist(), strict=True):
+            if is_stored:
+                start = self.store.start.item(row)
+                slot = slice(start, start + self.store.used.item(row))
+                targets, losses = self.store.targets[slot], self.store.losses[slot]
+                live = losses < bar.take(targets)
+                yield targets[live], losses[live]
+            else:
+                yield next(computed)
+
+    def _computed_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        targets = self.space.shape[1]
+        height = int(
+            np.clip(
+                self.room // (4 * targets * self.space.dtype.itemsize),
+                1,
+                min(self.sweeper.side, 256),
+            )
+        )
+        for first in range(0, len(rows), height):
+            for losses in self.sweeper.strip(rows[first : first + height]):
+                live = np.flatnonzero(losses < self.coverage.bar[:targets]).astype(np.int32)
+                yield live, losses[live]
+
+    def _exact_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """Only the pairs that a tile shows to be live are computed exactly."""
+        for row, (live, losses) in zip(rows.tolist(), self.live_pairs(rows), strict=True):
+            yield live, losses.astype(float) if self.space.exact else self.space.losses(row, live)
 
     def add(self, row: int) -> float:
         was_empty = self.step == 0 and self.coverage.empty
@@ -248,25 +261,10 @@ class PairsEngine(Engine):
         return gain
 
     def add_all(self, rows: Array) -> list[float]:
-        """Only pairs that a tile shows to be live are computed exactly."""
-        if isinstance(self.space, Graph):
-            return super().add_all(rows)
         gains: list[float] = []
-        targets = self.space.shape[1]
-        height = max(
-            1, min(self.sweeper.side, self.room // (2 * targets * self.space.dtype.itemsize), 256)
-        )
-        for first in range(0, len(rows), height):
-            block = rows[first : first + height]
-            for row, tile_row in zip(block.tolist(), self.sweeper.strip(block), strict=True):
-                live = np.flatnonzero(tile_row < self.coverage.bar[:targets]).astype(np.int32)
-                losses = (
-                    tile_row[live].astype(float)
-                    if self.space.exact
-                    else self.space.losses(row, live)
-                )
-                gains.append(deciding_gain(self.coverage, live, losses, self.step))
-                self.step += 1
+        for targets, losses in self._exact_pairs(rows):
+            gains.append(deciding_gain(self.coverage, targets, losses, self.step))
+            self.step += 1
             self.resources.report("covering rows", len(gains), len(rows))
         return gains
 

@@ -81,6 +81,19 @@ def groups_in_reach(targets: Targets, scratch: Scratch) -> slice:
 
 
 @inline
+def list_live(targets: Targets, scratch: Scratch, groups: Array, out: Array) -> int:
+    """Write out the targets in these groups that the box might improve, and count them."""
+    count = 0
+    for group in groups:
+        live = bits(nearest_losses(targets, scratch, group) < load(targets.tree.bar, group))
+        while live:
+            out[count] = group + lowest_bit(live)
+            count += 1
+            live &= live - 1
+    return count
+
+
+@inline
 def gain_bound(
     targets: Targets, scratch: Scratch, groups: Array, empty: bool, is_point: bool
 ) -> float:

@@ -1,5 +1,6 @@
 """The tree engine's state, and how it shares work between threads."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -25,6 +26,7 @@ from handful.engines.tree.search import (
     exact_gain,
     new_tally,
 )
+from handful.engines.tree.survey import bound_points, list_pairs
 from handful.resources import Resources
 from handful.similarities.dense import Dense, Vectors
 from handful.similarities.formula import shrinkage
@@ -128,6 +130,26 @@ class TreeEngine(Engine):
 
     def gains(self, rows: Array) -> Array:
         return np.array([self._gain(row, False) for row in rows.tolist()])
+
+    def bounds(self) -> Array:
+        points, gains = self.boxes.points, np.empty(len(self.rows))
+
+        def bound(part: slice) -> None:
+            bound_points(self.boxes.targets, self._new_scratch(), points[part], gains[part])
+
+        self.resources.run(bound, [(slice(i, i + 512),) for i in range(0, len(points), 512)])
+        return gains[np.argsort(self.rows)]
+
+    def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        live, losses = np.empty_like(self.search.live), np.empty_like(self.search.losses)
+        fixed = (self.boxes.targets, self.scratch, self.search.vectors)
+        listing = direct(list_pairs, *fixed, 0, live, losses)
+        for at in self.position[rows].tolist():
+            count = listing(*fixed, at, live, losses)
+            yield (
+                self.order[live[:count]],
+                np.maximum(losses[:count], self.search.coverage.least[live[:count]]),
+            )
 
     def add(self, row: int) -> float:
         gain = self._gain(row, True)

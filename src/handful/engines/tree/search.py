@@ -7,7 +7,6 @@ import numpy as np
 
 from handful.aliases import Array
 from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import bits, load, lowest_bit
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import NEVER, Queue, Ranking, pop, push, rank, sink
 from handful.engines.tree.bounds import (
@@ -15,7 +14,7 @@ from handful.engines.tree.bounds import (
     Targets,
     gain_bound,
     groups_in_reach,
-    nearest_losses,
+    list_live,
 )
 from handful.engines.tree.layout import LEAF, lift_bars
 from handful.similarities.dense import Vectors, exact_losses
@@ -122,13 +121,7 @@ def exact_gain(
         scratch.centre[j], scratch.half[j] = boxes.points[at, j], 0.0
     groups = scratch.groups[groups_in_reach(targets, scratch)]
     if not known:
-        count = 0
-        for group in groups:
-            live = bits(nearest_losses(targets, scratch, group) < load(targets.tree.bar, group))
-            while live:
-                search.live[count] = group + lowest_bit(live)
-                count += 1
-                live &= live - 1
+        count = list_live(targets, scratch, groups, search.live)
         exact_losses(search.vectors, at, search.live[:count], search.losses)
         tally[_KNOWN_AT], tally[_KNOWN_STEP], tally[_KNOWN_COUNT] = at, step, count
     live_targets = search.live[: tally[_KNOWN_COUNT]]
@@ -161,6 +154,8 @@ def advance(
         tally[WAITING] = waiting = 0
         if queue.length[0] == 0:
             return NONE_LEFT
+        if top["stamp"] >= 2 * step and not allowed[top["row"]]:  # refused since it was bounded
+            top["stamp"] = NEVER
 
         if top["point"] and top["stamp"] == 2 * step:
             gain = exact_gain(

@@ -1,0 +1,150 @@
+"""From the command's options to calls of the library."""
+
+from argparse import Namespace
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import handful
+from handful.command.loading import Loaded, Loader
+from handful.front import constraints_for
+from handful.selection import Selection
+from handful.similarities.catalogue import Similarity
+
+_ONLY_FACILITY_LOCATION = (
+    "coverage",
+    "within_groups",
+    "weight",
+    "given",
+    "candidates",
+    "targets",
+    "score",
+    "query",
+    "refine",
+    "certify",
+)
+
+
+def check_choices(arguments: Namespace) -> None:
+    """Refuse options that are missing or do not go together."""
+    limits = (arguments.k, arguments.coverage, arguments.budget, arguments.stop_at_zero or None)
+    if all(limit is None for limit in limits) and not isinstance(arguments.cap, int | dict):
+        raise ValueError(
+            "Say how many rows to pick: -k 50, -k 10%, --coverage 95%, --budget, or --group with --cap."
+        )
+    if not arguments.group and (
+        arguments.cap != "proportional" or arguments.floor is not None or arguments.within_groups
+    ):
+        raise ValueError("--cap, --floor and --within-groups need --group COL.")
+    if (arguments.cost is None) != (arguments.budget is None):
+        raise ValueError("--cost and --budget go together: give both.")
+    if arguments.certify and (arguments.cost or arguments.within_groups):
+        raise ValueError("--certify does not go with --budget or --within-groups.")
+    if arguments.time_limit is not None and not (arguments.refine or arguments.certify):
+        raise ValueError("--time-limit only limits --refine and --certify.")
+    for name in _ONLY_FACILITY_LOCATION if arguments.objective != "facility-location" else ():
+        if getattr(arguments, name):
+            raise ValueError(
+                f"--{name.replace('_', '-')} only goes with --objective facility-location."
+            )
+
+
+def _similarity(arguments: Namespace, kind: str) -> Similarity:
+    name, tuned = arguments.similarity, arguments.alpha is not None or arguments.p is not None
+    if tuned and name not in (None, "exponential", "gaussian"):
+        raise ValueError(f"--alpha and --p belong to the exponential similarity, not to {name}.")
+    if tuned or name == "exponential":
+        return handful.Exponential(arguments.alpha, 2.0 if arguments.p is None else arguments.p)
+    if not name and arguments.objective == "log-determinant" and kind != "text":
+        return "gaussian"
+    return name or {"degrees": "haversine", "text": "cosine"}.get(kind, "euclidean")
+
+
+class Job:
+    """One selection, as the options describe it."""
+
+    def __init__(self, arguments: Namespace, loader: Loader, data: Loaded, covered: Loaded) -> None:
+        self.arguments, self.loader, self.data = arguments, loader, data
+        given = candidates = self.groups = None
+        if arguments.given and (given := data.chosen(arguments.given)) is None:
+            if not Path(arguments.given).exists():
+                raise ValueError(
+                    f"--given {arguments.given!r} is not a column, a list of row numbers or a file."
+                )
+            given = loader.load(arguments.given).X
+        if arguments.candidates and (candidates := data.chosen(arguments.candidates)) is None:
+            raise ValueError(
+                f"--candidates {arguments.candidates!r} is not a column or a list of row numbers."
+            )
+        if arguments.group:
+            self.groups = np.array(data.table.texts(data.table.find(arguments.group)), object)[
+                data.rows
+            ]
+        self.problem: dict[str, Any] = {
+            "similarity": _similarity(arguments, loader.features.kind),
+            "targets": None if covered is data else covered.X,
+            "sample_weight": covered.values(arguments.weight),
+            "given": given,
+            "candidates": candidates,
+        }
+        self.limits = {
+            "groups": self.groups,
+            "caps": arguments.cap,
+            "floors": arguments.floor,
+            "costs": data.values(arguments.cost),
+            "budget": arguments.budget,
+        }
+        self.running = self._options("memory", "threads", "progress")
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self.arguments, name) for name in names}
+
+    @cached_property
+    def coverage(self) -> handful.FacilityLocation:
+        """What says which rows a pick stands for, whatever the objective."""
+        return handful.FacilityLocation(self.data.X, **self.problem)
+
+    def select(self) -> tuple[Selection, str]:
+        """The picks, and a sentence on how they came about."""
+        arguments, similarity = self.arguments, self.problem["similarity"]
+        tactics = self._options("stop_at_zero", "optimizer", "epsilon", "seed") | self.running
+        how = f"{similarity if isinstance(similarity, str) else 'exponential'} similarity"
+        if arguments.objective == "facility-location":
+            picks = handful.select(
+                self.data.X,
+                scores=self.data.values(arguments.score),
+                query=self.loader.query(arguments.query) if arguments.query else None,
+                time_limit=arguments.time_limit if arguments.refine else None,
+                **self._options("k", "coverage", "within_groups", "score_weight", "refine"),
+                **self.problem | self.limits | tactics,
+            )
+        else:
+            kind = getattr(handful, arguments.objective.title().replace("-", ""))
+            f = (
+                kind(self.data.X)
+                if self.loader.is_amounts
+                else kind(self.data.X, similarity=similarity)
+            )
+            picks = handful.maximize(f, constraints_for(f, arguments.k, **self.limits), **tactics)
+            nearest = self.coverage.evaluate(picks, **self.running)
+            picks = replace(
+                nearest, gains=picks.gains, groups=picks.groups, stop_reason=picks.stop_reason
+            )
+            how = arguments.objective + ("" if self.loader.is_amounts else f" on {how}")
+        return (
+            picks,
+            f"Picked {len(picks):,} rows by {how}{', and refined them' * arguments.refine}: "
+            f"{picks.stop_reason}.",
+        )
+
+    def certify(self, picks: Selection) -> handful.Certificate:
+        """The proof for sets of as many rows, under the same limits on groups."""
+        f = self.coverage
+        shares = f.weight if f.weighted and f.covers_own_rows else None
+        limits = constraints_for(f, self.arguments.k, **self.limits, shares=shares)
+        return handful.certify(
+            f, picks, [*limits, len(picks)], time_limit=self.arguments.time_limit, **self.running
+        )
