@@ -227,6 +227,20 @@ def store(typing: Any, array: Any, index: Any, x: Any) -> Any:
     return types.void(array, index, x), generate
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Start bringing array[index] into cache. An index past the end does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        byte = ir.IntType(8).as_pointer()
+        shape = ir.FunctionType(ir.VoidType(), [byte, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        place = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        builder.call(function, [builder.bitcast(place, byte), _I32(0), _I32(3), _I32(1)])
+
+    return types.void(array, types.intp), generate
+
+
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         for half in (8, 4, 2, 1):

@@ -96,7 +96,7 @@ def deciding_gain(coverage: Coverage, targets: Array, losses: Array, pick: int) 
     """
     gain = error = 0.0
     for i in range(len(targets)):
-        target = targets[i]
+        target = np.int64(targets[i])
         now, new = coverage.loss[target], max(losses[i], coverage.least[target])
         if now == math.inf:
             now = 0.0

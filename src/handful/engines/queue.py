@@ -10,6 +10,7 @@ import numpy as np
 
 from handful.aliases import Array
 from handful.compiled.jit import inline, kernel
+from handful.compiled.lanes import prefetch
 
 ENTRY = np.dtype(
     [
@@ -101,6 +102,8 @@ def sink(queue: Queue, at: int) -> None:
     entries, length = queue.entries, queue.length[0]
     entries[0] = entries[at]
     while 2 * at <= length:
+        for below in range(8 * at, 8 * at + 8, 2):  # a large heap is mostly out of cache
+            prefetch(entries, below)
         child = 2 * at
         child += _before(entries[min(child + 1, length)], entries[child])
         if not _before(entries[child], entries[0]):

@@ -158,7 +158,7 @@ class Covering(State):
             loss = engine.outcome()[0]
             self.farthest_outside = engine.farthest() if f.top is None else 0.0
         if f.baseline is not None or f.ceiling is not None:
-            top = self._top(None)
+            top = self.top()
             self.least = self.least if f.ceiling is None else top - f.ceiling
             loss = np.maximum(
                 np.minimum(loss, top - (0 if f.baseline is None else f.baseline)), self.least
@@ -169,7 +169,7 @@ class Covering(State):
         self.opens_empty = bool(loss[0] == np.inf and not len(f.owned))
         self.added, self.lift = 0, 0.0
 
-    def _top(self, engine: Engine | None) -> float:
+    def top(self, engine: Engine | None = None) -> float:
         """The constant in s = top - loss. An engine that has searched may know it already."""
         f = self.f
         if f.top is None:
@@ -182,7 +182,7 @@ class Covering(State):
 
     def gains(self, rows: Array) -> Array:
         constant = (
-            self._top(self.engine) * self.f.weight.sum()
+            self.top(self.engine) * self.f.weight.sum()
             if self.opens_empty and not self.added
             else 0
         )
@@ -221,10 +221,10 @@ class Covering(State):
         if loss[0] == np.inf:
             similarities = np.zeros(len(loss))
         else:
-            similarities = np.maximum(self._top(self.engine) - loss, 0)
+            similarities = np.maximum(self.top(self.engine) - loss, 0)
         value = float((f.weight * similarities).sum())
         if self.opens_empty and len(gains):
-            gains = np.append(max(gains[0] + self._top(None) * f.weight.sum(), 0), gains[1:])
+            gains = np.append(max(gains[0] + self.top() * f.weight.sum(), 0), gains[1:])
         labels = np.maximum(owner - len(f.owned), -1)
         if len(indices) and f.baseline is None and not isinstance(f.space, Graph):
             self._label_the_unreached(

@@ -51,6 +51,7 @@ class _Filling(State):
         elif len(leaving):
             self.whole -= self.S.sums(self.S.all, leaving)
         self.tight = np.flatnonzero(~self.roomy & (self.room > 0))
+        self.lazy = not 0 < len(self.tight) < 400  # a few columns of every row are one quick tile
 
     def gains(self, rows: Array) -> Array:
         return self.whole[rows] + self.S.sums(rows, self.tight, self.room[self.tight])

@@ -84,6 +84,7 @@ def _uncovered(f: FacilityLocation, resources: Resources) -> Problem:
     """The problem, with the given rows' coverage in its losses."""
     with resources.share() as own:
         state = f.start(Ranking(), own)
+        state.top(state.engine)  # from all the candidates, before any search narrows them
         return replace(state.problem, loss=state.engine.outcome()[0])
 
 

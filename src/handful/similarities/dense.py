@@ -106,7 +106,7 @@ def _from_differences(
             store(tile, (i, first), loss(formula, u * shrink))
 
 
-def _native(X: Array, dtype: Any) -> Array:
+def native(X: Array, dtype: Any) -> Array:
     """X in the one form that kernels are compiled for; a copy only if it has to be."""
     view = np.ascontiguousarray(X, dtype).view()
     view.flags.writeable = False
@@ -143,15 +143,15 @@ class Dense(RowSpace):
         squares = np.empty(len(X))
         lossless = np.result_type(X.dtype, np.float32).newbyteorder("=")
         for rows in chunks(X):
-            _squared_lengths(_native(X[rows], lossless), squares[rows])
+            _squared_lengths(native(X[rows], lossless), squares[rows])
         return squares
 
     def _is_native(self, X: Array) -> bool:
         return bool(X.dtype == self._lossless and X.flags.c_contiguous)
 
     def _vectors(self) -> Vectors:
-        A = _native(self.A, self._lossless)
-        V = A if self.symmetric else _native(self.V, self._lossless)
+        A = native(self.A, self._lossless)
+        V = A if self.symmetric else native(self.V, self._lossless)
         return Vectors(self.formula, A, self.a_scale, V, self.v_scale)
 
     @cached_property
@@ -171,7 +171,7 @@ class Dense(RowSpace):
         """
         scale = scale[rows]
         out, squares = np.empty((len(scale), self.dimensions), self.dtype), np.empty(len(scale))
-        _shift(_native(X[rows], self._lossless), scale, self._centre, out, squares)
+        _shift(native(X[rows], self._lossless), scale, self._centre, out, squares)
         precision = np.finfo(self.dtype)
         margin = (self.dimensions / 2 + 8) * float(precision.eps)
         if self.formula.geometry == formulas.PRODUCT:
@@ -274,11 +274,11 @@ class Dense(RowSpace):
             _exact_losses(self.vectors, candidate, targets.astype(np.int32, copy=False), out)
             return out
         one = slice(candidate, candidate + 1)
-        a = _native(self.A[one], self._lossless)
+        a = native(self.A[one], self._lossless)
         step = max(1, CHUNK_BYTES // (8 * self.dimensions))
         for i in range(0, len(targets), step):
             rows = targets[i : i + step]
-            V = _native(self.V[rows], self._lossless)
+            V = native(self.V[rows], self._lossless)
             chunk = Vectors(self.formula, a, self.a_scale[one], V, self.v_scale[rows])
             _exact_losses(chunk, 0, np.arange(len(rows), dtype=np.int32), out[i : i + step])
         return out

@@ -160,7 +160,7 @@ def advance(store: Store, search: Search, allowed: Array, step: int, width: int)
                 or search.source == STORED
                 or not _same_rows(search.vectors.A, row, last_row)
             ):
-                last_row, last_gain = row, stored_gain(store, search, row, step, False)
+                last_row, last_gain = row, stored_gain(store, search, row, step, np.False_)
                 work += store.used[row] * (1 + search.vectors.A.shape[1] // 8) + 50
             settle_top(search, last_gain, 2 * step + 1)
     search.tally[WAITING] = waiting

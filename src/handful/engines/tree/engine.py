@@ -28,7 +28,7 @@ from handful.engines.tree.search import (
 )
 from handful.engines.tree.survey import bound_points, list_pairs
 from handful.resources import Resources
-from handful.similarities.dense import Dense, Vectors
+from handful.similarities.dense import Dense, Vectors, native
 from handful.similarities.formula import shrinkage
 
 _BOXES_PER_THREAD = 16
@@ -78,7 +78,7 @@ class TreeEngine(Engine):
                 queue.entries.dtype,
             ),
             new_tally(),
-            Vectors(space.formula, points, unscaled, targets, unscaled),
+            Vectors(space.formula, native(points, float), unscaled, native(targets, float), unscaled),
             coverage._replace(bar=index.bar),
             np.empty(len(targets), np.int32),
             np.empty(len(targets)),

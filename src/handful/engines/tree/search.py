@@ -20,6 +20,7 @@ from handful.engines.tree.layout import LEAF, lift_bars
 from handful.similarities.dense import Vectors, exact_losses
 
 NONE_LEFT, NOT_YET = -1, -2
+_LOOK = np.False_  # a literal False would have numba compile `exact_gain` a second time
 
 # Work is counted in groups of 16 targets, each about 10 ns.
 _WORK_PER_CALL = 5_000_000  # then Python gets a turn, to notice Ctrl-C
@@ -66,7 +67,7 @@ def _fit(boxes: Boxes, scratch: Scratch, allowed: Array, start: int, stop: int) 
         low[j], high[j] = math.inf, -math.inf
     for i in range(start, stop):
         if allowed[boxes.rows[i]]:
-            lowest = min(lowest, boxes.rows[i])
+            lowest = min(lowest, np.int64(boxes.rows[i]))
             for j in range(dimensions):
                 low[j], high[j] = min(low[j], boxes.points[i, j]), max(high[j], boxes.points[i, j])
     is_point = True
@@ -159,7 +160,7 @@ def advance(
 
         if top["point"] and top["stamp"] == 2 * step:
             gain = exact_gain(
-                boxes, search, scratch, _first_allowed(boxes, allowed, top), step, False
+                boxes, search, scratch, _first_allowed(boxes, allowed, top), step, _LOOK
             )
             _set_rank(boxes, allowed, top, gain)
             top["stamp"] += 1

@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# More to install for the tests, such as ".[text]". Tests that need what is missing are skipped.
+ALSO ?=
+
+.PHONY: lab test docs benchmark
+
+lab: $(VENV)/installed $(VENV)/kernels
+	$(BIN)/handful lab --out lab-output
+
+test: $(VENV)/installed-dev $(VENV)/installed-docs $(VENV)/kernels
+	$(if $(ALSO),$(BIN)/pip install --quiet $(ALSO))
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/mkdocs build --strict --quiet
+
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build --strict
+
+# make benchmark runs them all; make benchmark ONLY="scale.py folds" runs one part.
+benchmark: $(VENV)/installed-benchmarks $(VENV)/kernels
+	for script in $(if $(ONLY),"$(ONLY)",small.py scale.py cliffs.py options.py optimum.py objectives.py); do \
+		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$$script || exit 1; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+$(VENV)/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e ".[$*]"
+	touch $@
+
+# numba does not notice when a kernel that a cached kernel calls has changed.
+$(VENV)/kernels: $(shell grep -rlE '@(kernel|inline|intrinsic)' src --include='*.py') | $(BIN)/python
+	find src -name '*.nb[ic]' -delete
+	touch $@
