@@ -13,23 +13,27 @@ from submodlib_cpp import FeatureBased
 
 import handful
 
-PATIENCE = 45  # seconds; a peer that takes longer is stopped
+PATIENCE = 25  # seconds; a peer that takes longer is stopped
 warnings.simplefilter("ignore")
 
 
-def patiently(call) -> float:
-    """A peer's seconds, in a process that can be stopped; inf if it had to be."""
-    context = multiprocessing.get_context("fork")
-    result = context.Value("d", np.inf)
+def time_peer(k: int, name: str, peer: int, pipe) -> None:
+    call = next(peers[peer] for own, _, *peers in workloads(k) if own == name)
+    pipe.send("ready")
+    pipe.send(seconds(call, 3, warm_up=False))
 
-    def measure() -> None:
-        result.value = seconds(call, 3, warm_up=False)
 
-    process = context.Process(target=measure)
+def patiently(k: int, name: str, peer: int) -> float:
+    """A peer's seconds, in a process that can be stopped; inf if it had to be. A crash is an error."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=time_peer, args=(k, name, peer, theirs))
     process.start()
-    process.join(PATIENCE)
+    theirs.close()
+    ours.recv()
+    result = ours.recv() if ours.poll(PATIENCE) else np.inf
     process.kill()
-    return result.value
+    return result
 
 
 def lazily(f, k: int, optimizer: str = "LazyGreedy") -> object:
@@ -116,7 +120,7 @@ if __name__ == "__main__":
         for name, make, *peers in workloads(k):
             ours, theirs = (
                 seconds(lambda: handful.maximize(make(), k), 1),
-                [peer and patiently(peer) for peer in peers],
+                [peer and patiently(k, name, i) for i, peer in enumerate(peers)],
             )
             best = min(time for time in theirs if time)
             shown = [

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from handful.front import select as select
     from handful.front import similarity_matrix as similarity_matrix
     from handful.front import warmup as warmup
-    from handful.greedy import maximize as maximize
+    from handful.maximizing import maximize as maximize
     from handful.objectives.base import Modular as Modular
     from handful.objectives.base import Objective as Objective
     from handful.objectives.custom import Incremental as Incremental
@@ -37,7 +37,7 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `handful --help` waits for no compiler.
 _HOMES = {
     "select": "front",
-    "maximize": "greedy",
+    "maximize": "maximizing",
     "Selection": "selection",
     "ZeroGainWarning": "selection",
     "FacilityLocation": "objectives.facility_location",

@@ -9,7 +9,8 @@ from handful.aliases import Array
 from handful.constraints.base import Allowance, Constraint
 from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition, PerGroup
-from handful.greedy import Tactics, as_constraints, finished, solve
+from handful.greedy import Tactics
+from handful.maximizing import as_constraints, finished, solve
 from handful.objectives.base import Objective
 from handful.objectives.facility_location import FacilityLocation
 from handful.optimum.certificate import deadline, refined, require_memory

@@ -51,7 +51,7 @@ class Resources:
         self.memory, self.threads = memory, threads
         self.report: Report = report or (lambda *_: None)
         self.stopping = threading.Event()
-        self.parts = 1  # how many such limits make up the user's
+        self.parts, self.reserved = 1, 0  # the user's limit is `parts` of these and this much more
         self._pool: ThreadPoolExecutor | None = None
         self._held = ExitStack()
 
@@ -80,7 +80,7 @@ class Resources:
     def require(self, least: int) -> None:
         """Refuse a run that cannot keep to the limit."""
         if self.room(least) < least:
-            limit, least = self.room(least) * self.parts, least * self.parts
+            limit, least = (x * self.parts + self.reserved for x in (self.room(least), least))
             raise ValueError(
                 f"memory is {limit:,} bytes, and this input needs {least:,}. "
                 f'Pass memory="{-(-least // 1_000_000)}MB" or more.'
@@ -95,6 +95,7 @@ class Resources:
             self.report if parts == 1 else lambda *_: self._heed_stop(),
         )
         part.stopping, part.parts = self.stopping, self.parts * parts
+        part.reserved = self.reserved + reserve * self.parts
         return part
 
     def _heed_stop(self) -> None:

@@ -74,9 +74,12 @@ def select_within_groups(
     def run(
         work: Callable[[int, Objective, Resources], Selection], group: int, at_once: int
     ) -> None:
-        rows, part = members[group], f.part(members[group], members[group])
-        part.candidates = part.candidates if len(part.candidates) else np.arange(len(rows))
-        with resources.share(at_once) as own:
+        rows = members[group]
+        with resources.share(
+            at_once, reserve=100 * f.n + at_once * f.space.part_bytes(len(rows))
+        ) as own:
+            part = f.part(rows, rows)
+            part.candidates = part.candidates if len(part.candidates) else np.arange(len(rows))
             results[group] = work(group, mix(part, rows, limits[group], own), own)
         done.append(len(rows))
         resources.report("selecting in groups", sum(done), f.n)

@@ -235,7 +235,9 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         byte = ir.IntType(8).as_pointer()
         shape = ir.FunctionType(ir.VoidType(), [byte, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        place = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        place = builder.gep(
+            context.make_array(array)(context, builder, values[0]).data, [values[1]]
+        )
         builder.call(function, [builder.bitcast(place, byte), _I32(0), _I32(3), _I32(1)])
 
     return types.void(array, types.intp), generate

@@ -17,9 +17,9 @@ from handful.constraints.partition import Partition
 from handful.figures import new_axes
 from handful.figures.picks import plot
 from handful.files import render, whole_file
-from handful.greedy import maximize
 from handful.lab import findings, setup
 from handful.lab.measures import Run, cluster_sizes, distances, guess_clusters, measure, shared
+from handful.maximizing import maximize
 from handful.objectives.facility_location import FacilityLocation
 from handful.optimum.certificate import certify
 from handful.progress import running

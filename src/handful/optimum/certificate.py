@@ -13,7 +13,8 @@ from handful import checks
 from handful.constraints.base import Allowance, Constraint, Size
 from handful.engines.base import Problem
 from handful.engines.queue import Ranking
-from handful.greedy import as_constraints, greedy
+from handful.greedy import greedy
+from handful.maximizing import as_constraints
 from handful.objectives.base import Modular, Objective, Sum
 from handful.objectives.facility_location import FacilityLocation
 from handful.optimum.quotas import as_quotas
@@ -167,7 +168,7 @@ def refined(
         (c, term) for c, term in objective.terms() if isinstance(term, FacilityLocation)
     ]
     quotas = as_quotas([*constraints, Size(len(picks))], f.eligible())
-    if not factor or not 1 < len(picks) < f.eligible().sum():
+    if not factor or not f.weight.any() or not 1 < len(picks) < f.eligible().sum():
         return picks
     rows = Search(
         _uncovered(f, resources),

@@ -69,7 +69,7 @@ class Search:
         self.nearest, self.radius = self._survey(picks)
         self.loss = self._total(self.nearest, picks)
         gap = self.radius - self.nearest
-        self.unit = float(np.median(gap[gap > 0])) if gap.any() else 1.0
+        self.unit = max(float(np.median(gap[gap > 0])), 1e-3 * gap.mean()) if gap.any() else 1.0
         self.reach = gap + 0.2 * self.unit
         self.prices = self.nearest + 0.2 * gap
         self.profits: Array | None = None

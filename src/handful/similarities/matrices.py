@@ -30,6 +30,9 @@ class Matrix(Space):
     def part(self, candidates: Array, targets: Array) -> "Matrix":
         return self.against(self.A[candidates[:, None], targets])
 
+    def part_bytes(self, rows: int) -> int:
+        return rows * rows * self.A.itemsize
+
     def against(self, rows: Array) -> "Matrix":
         return Matrix(rows, self.scale, np.result_type(self.dtype, rows.dtype))
 

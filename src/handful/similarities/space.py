@@ -61,6 +61,11 @@ class Space(ABC):
         """The exact losses from every candidate to one more target."""
         raise NotImplementedError
 
+    def part_bytes(self, rows: int) -> int:
+        """About how much is copied for the part between that many rows."""
+        stored = self.A.nbytes if isinstance(self.A, np.ndarray) else 12 * self.A.nnz
+        return stored * rows // self.shape[0] + 64 * rows
+
     def cached(self, room: int) -> Self:
         """This space, made quicker with up to `room` bytes."""
         return self

@@ -47,7 +47,7 @@ class Scout:
         targets, weight = self.space.shape[1], self.coverage.weight
         size = np.clip(targets * _SAMPLE_SHARE, *_SAMPLE_LIMITS)
         size = min(size, room * 0.6 / (len(rows) * self.space.dtype.itemsize) - 16)
-        chance = np.minimum(size * (0.5 / targets + 0.5 * weight / weight.sum()), 1)
+        chance = np.minimum(size * (0.5 / targets + 0.5 * weight / (weight.sum() or 1)), 1)
         passed = np.floor(np.cumsum(chance[order := np.random.default_rng(0).permutation(targets)]))
         self.sample = np.sort(order[np.diff(passed, prepend=0) > 0]) if size >= 16 else order[:0]
         self.stands_for = 1 / chance[self.sample]

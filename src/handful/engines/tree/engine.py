@@ -78,7 +78,9 @@ class TreeEngine(Engine):
                 queue.entries.dtype,
             ),
             new_tally(),
-            Vectors(space.formula, native(points, float), unscaled, native(targets, float), unscaled),
+            Vectors(
+                space.formula, native(points, float), unscaled, native(targets, float), unscaled
+            ),
             coverage._replace(bar=index.bar),
             np.empty(len(targets), np.int32),
             np.empty(len(targets)),
