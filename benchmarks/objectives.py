@@ -118,10 +118,8 @@ if __name__ == "__main__":
     header("objective", "k", "handful s", "apricot s", "submodlib s", "ratio")
     for k in [int(word) for word in sys.argv[1:]] or (100, 1000):
         for name, make, *peers in workloads(k):
-            ours, theirs = (
-                seconds(lambda: handful.maximize(make(), k), 1),
-                [peer and patiently(k, name, i) for i, peer in enumerate(peers)],
-            )
+            ours = seconds(lambda: handful.maximize(make(), k), 1)
+            theirs = [peer and patiently(k, name, i) for i, peer in enumerate(peers)]
             best = min(time for time in theirs if time)
             shown = [
                 "–" if time is None else f"over {PATIENCE}" if time == np.inf else time

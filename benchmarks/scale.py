@@ -54,10 +54,8 @@ def against_peers() -> None:
         ]
     workloads += [(f"20,000 × {d}", clusters(20_000, d), 2000, "euclidean", 3) for d in (10, 50)]
     for label, X, k, similarity, target in workloads:
-        ours, theirs = (
-            seconds(lambda: handful.select(X, k, similarity=similarity), 3),
-            peers(X, k, similarity),
-        )
+        ours = seconds(lambda: handful.select(X, k, similarity=similarity), 3)
+        theirs = peers(X, k, similarity)
         row(
             f"{label}, k = {k:,}, {similarity}",
             ours,
@@ -120,11 +118,9 @@ def many_dimensions() -> None:
 def folds() -> None:
     header("rows, k = 10%", "exact cost", "50 folds", "random", "lift kept by folds")
     for X in (banking(), glosses(20_000)):
-        rng, f, exact = (
-            np.random.default_rng(0),
-            handful.FacilityLocation(X),
-            handful.select(X, 0.1),
-        )
+        rng = np.random.default_rng(0)
+        f = handful.FacilityLocation(X)
+        exact = handful.select(X, 0.1)
         parts = np.array_split(rng.permutation(len(X)), 50)
         folded = f.evaluate(
             np.concatenate([part[handful.select(X[part], 0.1)] for part in parts])

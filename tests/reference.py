@@ -1,5 +1,6 @@
 """The textbook, in float64, with the whole matrix. It shares no code with handful."""
 
+import copy
 import itertools
 import math
 
@@ -84,7 +85,19 @@ class Textbook:
     def value(self, rows):
         return float((self.cover(rows) + self.constant) @ self.weight)
 
-    def replay(self, picks, allows=lambda chosen, row: True, factor=1.0, scores=0.0):
+    def audit(self, picks):
+        """Assert that what is reported is true of any picks, for some "max" that is large enough."""
+        own = copy.copy(self)
+        if self.is_distance and np.isfinite(picks.cost):
+            own.constant = (picks.value + picks.cost) / self.weight.sum()
+            assert (
+                self.constant * (1 - 1e-9)
+                <= own.constant
+                <= 4 * -min(self.S.min(), -self.constant) + 1e-9
+            )
+        own.replay(picks, greedy=False)
+
+    def replay(self, picks, allows=lambda chosen, row: True, factor=1.0, scores=0.0, greedy=True):
         """Assert that each pick is the best allowed row, and that all that is reported is true."""
         chosen, cover = [], self.cover([])
         scores = scores + np.zeros(len(self.S))
@@ -104,7 +117,7 @@ class Textbook:
                 1e-11 * self.weight.sum() * (self.is_distance and self.constant > 1e3)
             )  # km on a globe
             assert row in allowed
-            assert gains[row] >= best - 1e-9 * abs(best) - noise, (
+            assert not greedy or gains[row] >= best - 1e-9 * abs(best) - noise, (
                 len(chosen),
                 row,
                 gains[row],

@@ -28,10 +28,8 @@ def test_the_whole_lab(tmp_path):
         )
         == 0
     )
-    results, table = (
-        json.loads((tmp_path / "results.json").read_text()),
-        pd.read_csv(tmp_path / "points.csv", converters={"x": float, "y": float}),
-    )
+    results = json.loads((tmp_path / "results.json").read_text())
+    table = pd.read_csv(tmp_path / "points.csv", converters={"x": float, "y": float})
     X, page = table[["x", "y"]].to_numpy(), (tmp_path / "index.html").read_text()
     assert (handful.lab.points(200, seed=3) == X).all()
     caps = (table["block"].value_counts() // 10).to_dict()

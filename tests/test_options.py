@@ -72,11 +72,9 @@ def test_random_combinations(every_engine, seed, similarity, d):
 @given(seed=seeds, similarity=st.sampled_from(FIXED))
 def test_within_groups_is_each_groups_own_greedy(seed, similarity):
     rng = np.random.default_rng(seed)
-    X, groups, weight = (
-        blobs(60, 2, seed),
-        rng.permutation(np.arange(60) % 4),
-        rng.integers(1, 4, 60),
-    )
+    X = blobs(60, 2, seed)
+    groups = rng.permutation(np.arange(60) % 4)
+    weight = rng.integers(1, 4, 60)
     owned, caps = [0, 1] if seed % 2 else [], ["proportional", "equal", 5, None][seed % 4]
     picks = handful.select(
         X,

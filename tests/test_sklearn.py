@@ -21,10 +21,8 @@ def test_scikit_learns_own_checks():
 @pytest.mark.parametrize("similarity", ["euclidean", "cosine", "gaussian", "precomputed-distance"])
 def test_the_estimator_agrees_with_the_function(similarity):
     rows = distances(X, X, "manhattan") if similarity == "precomputed-distance" else X
-    model, picks = (
-        Exemplars(9, similarity=similarity).fit(rows),
-        handful.select(rows, 9, similarity=similarity),
-    )
+    model = Exemplars(9, similarity=similarity).fit(rows)
+    picks = handful.select(rows, 9, similarity=similarity)
     assert model.indices_.tolist() == list(picks)
     assert (model.cluster_centers_ == rows[picks]).all()
     assert (model.labels_ == picks.labels).all()
@@ -34,10 +32,8 @@ def test_the_estimator_agrees_with_the_function(similarity):
 
 
 def test_resampling():
-    frame, y = (
-        pd.DataFrame(X, columns=list("abcde")),
-        pd.Series(X[:, 0] > np.quantile(X[:, 0], 0.8)),
-    )
+    frame = pd.DataFrame(X, columns=list("abcde"))
+    y = pd.Series(X[:, 0] > np.quantile(X[:, 0], 0.8))
     kept, labels = Exemplars(20).fit_resample(frame, y)
     assert labels.value_counts().tolist() == [16, 4]
     assert kept.index.equals(labels.index)

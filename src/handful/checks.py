@@ -30,6 +30,11 @@ def is_sparse(X: Any) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(X))
 
 
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask collection, without importing Dask."""
+    return hasattr(type(X), "__dask_graph__")
+
+
 def is_table(X: Any) -> bool:
     """Whether X has rows and columns, as opposed to being a list of numbers."""
     if hasattr(X, "shape"):
@@ -86,9 +91,8 @@ def _place(table: Any, row: int, column: int | None = None, *_: int) -> str:
     return f"row {row}, column {column if names is None else repr(list(names)[column])}"
 
 
-def matrix(X: Any, name: str) -> tuple[Any, float, float]:
-    """X as a 2-D array or CSR array of finite numbers, with its least and largest entries."""
-    array = _canonical(X, name) if is_sparse(X) else _real(X, name)
+def shape(array: Any, name: str) -> None:
+    """Refuse an array that is not some rows by some columns."""
     if array.ndim and array.shape[0] == 0:
         raise ValueError(f"{name} has no rows.")
     if array.ndim != 2:
@@ -104,12 +108,26 @@ def matrix(X: Any, name: str) -> tuple[Any, float, float]:
         raise ValueError(f"{name} has no columns.")
     if array.shape[0] > MOST_ROWS:
         raise ValueError(f"{name} has {array.shape[0]:,} rows, and the limit is {MOST_ROWS:,}.")
+
+
+def matrix(X: Any, name: str, first: int = 0) -> tuple[Any, float, float]:
+    """X as a 2-D array or CSR array of finite numbers, with its least and largest entries.
+
+    An error counts the rows from `first`.
+    """
+    if is_dask(X):
+        raise TypeError(
+            f"{name} is a Dask collection, which only select(..., approximate=True) takes. "
+            f"If it fits in memory, pass {name}.compute()."
+        )
+    array = _canonical(X, name) if is_sparse(X) else _real(X, name)
+    shape(array, name)
     if is_sparse(array):
         low, high = float(np.min(array.data, initial=0)), float(np.max(array.data, initial=0))
     else:
         low, high = _extremes(array)
     if not math.isfinite(low) or not math.isfinite(high):
-        place, value, more = locate(X, array, lambda cells: ~np.isfinite(cells))
+        place, value, more = locate(X, array, lambda cells: ~np.isfinite(cells), first)
         raise ValueError(
             f"{name} has {'NaN' if np.isnan(value) else value} in {place}{more}. "
             "Drop or fill those rows first."
@@ -149,7 +167,14 @@ def _canonical(X: Any, name: str) -> Any:
     return array
 
 
-def locate(table: Any, array: Any, is_bad: Any) -> tuple[str, float, str]:
+def in_form(array: Any, sparse: bool) -> Any:
+    """Checked rows as sparse ones, or as dense ones."""
+    if sparse == is_sparse(array):
+        return array
+    return _canonical(array, "X") if sparse else array.toarray()
+
+
+def locate(table: Any, array: Any, is_bad: Any, first: int = 0) -> tuple[str, float, str]:
     """Where the first bad cell is, its value, and a remark on how many more rows have one."""
     if is_sparse(array):
         cells = array.tocoo()
@@ -162,7 +187,7 @@ def locate(table: Any, array: Any, is_bad: Any) -> tuple[str, float, str]:
         column = is_bad(array[rows[0]]).argmax()
     more = len(rows) - 1
     remark = f" (and in {more:,} more row{'s' * (more > 1)})" if more else ""
-    return _place(table, rows[0], column), float(array[rows[0], column]), remark
+    return _place(table, first + rows[0], column), float(array[rows[0], column]), remark
 
 
 def vector(
@@ -184,6 +209,16 @@ def vector(
     if non_negative and len(bad := np.flatnonzero(array < 0)):
         raise ValueError(f"{name} has {array[bad[0]]:g} in row {bad[0]}. It cannot be negative.")
     return array
+
+
+def weights(sample_weight: Any, length: int) -> Array:
+    """What each covered row counts for."""
+    if sample_weight is None:
+        return np.ones(length)
+    weight = vector(sample_weight, "sample_weight", length, non_negative=True)
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row. At least one must count.")
+    return weight
 
 
 def row_numbers(rows: Any, name: str, total: int) -> Array:

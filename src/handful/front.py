@@ -1,28 +1,32 @@
 """`select` and its small companions: the calls that need no objective or constraint objects."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from handful import checks
 from handful.aliases import Array
-from handful.constraints.base import Allowance, Constraint
+from handful.approximate.sharded import Sharded, within_reach
+from handful.approximate.solving import solve_either
+from handful.constraints.base import Constraint
 from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition, PerGroup
+from handful.engines.choice import tree_space
 from handful.greedy import Tactics
-from handful.maximizing import as_constraints, finished, solve
+from handful.maximizing import as_constraints, expected_size, finished
 from handful.objectives.base import Objective
 from handful.objectives.facility_location import FacilityLocation
 from handful.optimum.certificate import deadline, refined, require_memory
 from handful.progress import running
-from handful.resources import Resources
-from handful.scoring import query_scores, scored
+from handful.scoring import Scoring, query_scores
 from handful.selection import Selection
-from handful.similarities.catalogue import Binding, Similarity
+from handful.similarities.catalogue import PRECOMPUTED, Binding, Similarity
 from handful.similarities.space import Space
 from handful.within_groups import select_within_groups
 
-_SIZE_FOR_SCORES = 0.1  # with `coverage`, k is unknown: scores are scaled as for this share
+_EXACT_PAIRS, _EXACT_SIDE = 10**8, 4096  # within either, the exact greedy is the quicker
+_HINT = "approximate=True, or --approximate, is much quicker"
 
 
 def select(
@@ -44,6 +48,7 @@ def select(
     score_weight: float = 0.5,
     costs: Any = None,
     budget: float | None = None,
+    approximate: bool = False,
     refine: bool = False,
     time_limit: float | None = None,
     stop_at_zero: bool = False,
@@ -76,6 +81,8 @@ def select(
         score_weight: From 0, which is pure coverage, to 1, which is the top k by score.
         costs: What each row costs, with `budget`.
         budget: The most that the picks may cost together.
+        approximate: Whether to give up the exact greedy, and with it the pass over all pairs. It
+            is for millions of wide rows, and lets X and `targets` be Dask arrays.
         refine: Whether to improve the greedy's set by swaps. It is never worse.
         time_limit: Seconds from the call after which refining stops with the best set so far.
         stop_at_zero: Whether to stop when no gain is positive.
@@ -89,8 +96,13 @@ def select(
             after two seconds.
     """
     stop, tactics = deadline(time_limit), Tactics(coverage, stop_at_zero, optimizer, epsilon, seed)
-    f = FacilityLocation(
+    if approximate and (coverage or stop_at_zero or refine or optimizer != "lazy"):
+        raise ValueError(
+            "approximate does not go with coverage, stop_at_zero, refine or another optimizer."
+        )
+    f = facility_location(
         X,
+        approximate,
         similarity=similarity,
         targets=targets,
         sample_weight=sample_weight,
@@ -101,20 +113,11 @@ def select(
         raise ValueError(f"score_weight is {score_weight}. It must be from 0 to 1.")
     if scores is not None and query is not None:
         raise ValueError("query makes the scores, so give scores or query, not both.")
-    if query is not None:
-        scores = query_scores(f, query)
-    elif scores is not None:
-        scores = checks.vector(scores, "scores", f.n)
-
+    scores = None if scores is None else checks.vector(scores, "scores", f.n)
     shares = f.weight if f.weighted and f.covers_own_rows else None
     constraints = constraints_for(f, k, groups, caps, floors, costs, budget, shares)
-    if (
-        k is None
-        and coverage is None
-        and costs is None
-        and not stop_at_zero
-        and (caps is None or isinstance(caps, str))
-    ):
+    unlimited = k is None and coverage is None and costs is None and not stop_at_zero
+    if unlimited and (caps is None or isinstance(caps, str)):
         raise TypeError(
             "Say how many rows to pick: give k, coverage, a budget, or groups with caps."
         )
@@ -127,34 +130,46 @@ def select(
             "time_limit only limits refine=True. The greedy itself always runs to its end."
         )
 
-    def mix(
-        coverage_part: FacilityLocation, rows: Array | slice, size: int, resources: Resources
-    ) -> Objective:
-        if scores is None:
-            return coverage_part
-        size = (
-            size
-            if coverage is None
-            else min(size, max(1, round(_SIZE_FOR_SCORES * coverage_part.n)))
-        )
-        return scored(coverage_part, scores[rows], score_weight, size, resources)
-
-    with running(memory, threads, progress) as resources:
-        if within_groups:
-            picks = select_within_groups(
-                f, constraints[0], mix, tactics, stop if refine else None, resources
+    hint = _HINT if isinstance(f, FacilityLocation) and _approximating_pays(f) else ""
+    with running(memory, threads, progress, hint) as resources:
+        if query is not None:
+            scores = (
+                f.query_scores(query, resources)
+                if isinstance(f, Sharded)
+                else query_scores(f.binding, f.space, query)
             )
-            return finished(picks, constraints)
-        if refine:
-            require_memory(f, resources)
-        objective = mix(
-            f, slice(None), 0 if scores is None else _expected_size(f, constraints), resources
-        )
-        picks = solve(objective, constraints, resources, tactics)
-        return finished(
-            refined(objective, constraints, picks, resources, stop) if refine else picks,
-            constraints,
-        )
+        scoring = Scoring(scores, score_weight, open_ended=coverage is not None)
+        if within_groups:
+            until = stop if refine else None
+            picks = select_within_groups(f, constraints[0], scoring, tactics, until, resources)
+        else:
+            if refine and isinstance(f, FacilityLocation):
+                require_memory(f, resources)
+            size = 0 if scores is None else expected_size(f, constraints)
+            objective = scoring.mixed(f, size, resources)
+            picks = solve_either(objective, constraints, resources, tactics)
+            picks = refined(objective, constraints, picks, resources, stop) if refine else picks
+        return finished(replace(picks, exact=False) if approximate else picks, constraints)
+
+
+def facility_location(X: Any, approximate: bool, **problem: Any) -> FacilityLocation | Sharded:
+    """The objective, in the form for the approximate search if that is allowed and is quicker."""
+    if approximate:
+        X = within_reach(X, "X")
+        problem["targets"] = within_reach(problem["targets"], "targets")
+    if not (approximate and (checks.is_dask(X) or checks.is_dask(problem["targets"]))):
+        f = FacilityLocation(X, **problem)
+        if not (approximate and _approximating_pays(f)):
+            return f
+        del f
+    return Sharded(X, **problem)
+
+
+def _approximating_pays(f: FacilityLocation) -> bool:
+    candidates, targets = len(f.candidates), len(f.weight)
+    if candidates * targets <= _EXACT_PAIRS or min(candidates, targets) <= _EXACT_SIDE:
+        return False
+    return f.similarity not in PRECOMPUTED and not tree_space(f.space, candidates)
 
 
 def constraints_for(
@@ -186,15 +201,6 @@ def constraints_for(
         if budget is None
         else as_constraints([*constraints, Knapsack(costs, budget)], f)
     )
-
-
-def _expected_size(f: Objective, constraints: list[Constraint]) -> int:
-    """About how many rows the constraints will admit."""
-    size = Allowance(f.eligible(), constraints).left
-    for knapsack in constraints:
-        if isinstance(knapsack, Knapsack) and knapsack.costs.any():
-            size = min(size, max(1, round(knapsack.budget / knapsack.costs.mean())))
-    return size
 
 
 def similarity_matrix(

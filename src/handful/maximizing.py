@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from handful import checks
-from handful.constraints.base import Constraint, Size
+from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition
 from handful.engines.queue import Ranking
@@ -31,8 +31,8 @@ def solve(
     plain = greedy(f, constraints, resources, tactics)
     if not knapsacks:
         return plain
-    cost = sum(knapsack.costs / (knapsack.budget or 1) for knapsack in knapsacks)
-    thrifty, grounded = Ranking(1.0, np.zeros(f.n), np.maximum(cost, 1e-15)), f.from_baseline()
+    cost = np.sum([knapsack.shares() for knapsack in knapsacks], axis=0)
+    thrifty, grounded = Ranking(1.0, np.zeros(f.n), cost), f.from_baseline()
     runs = [greedy(grounded, constraints, resources, tactics, thrifty), plain]
     if grounded is not f:
         runs[0] = replace(
@@ -105,6 +105,15 @@ def as_constraints(given: object, f: Objective) -> list[Constraint]:
             f"k is {given}{count}, and only {eligible:,} rows are candidates that are not given."
         )
     return [Size(k)]
+
+
+def expected_size(f: Objective, constraints: Sequence[Constraint]) -> int:
+    """About how many rows the constraints will admit."""
+    size = Allowance(f.eligible(), constraints).left
+    for knapsack in constraints:
+        if isinstance(knapsack, Knapsack) and knapsack.costs.any():
+            size = min(size, max(1, round(knapsack.budget / knapsack.costs.mean())))
+    return size
 
 
 def finished(picks: Selection, constraints: Sequence[Constraint], warn: bool = True) -> Selection:

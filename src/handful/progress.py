@@ -10,12 +10,14 @@ from handful import checks
 from handful.resources import CORES, Resources
 
 _PATIENCE = 2.0  # seconds before a bar appears unasked
+_LONG = 20.0  # seconds, spent or to come, that make a run a long one
 
 
 class _Bar:
     """One bar, which starts again with each stage of a run."""
 
-    def __init__(self, delay: float) -> None:
+    def __init__(self, delay: float, hint: str) -> None:
+        self.hint, self.long_from = hint, time.monotonic() + _LONG
         self.due = time.monotonic() + delay
         self.bar: Any = None
         self.stage = ""
@@ -27,12 +29,16 @@ class _Bar:
             from tqdm import tqdm
 
             self.close()
-            shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left"
+            shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
             self.bar = tqdm(
                 desc=stage, total=total, initial=done, leave=False, bar_format=shape, miniters=1
             )
             self.stage = stage
         self.bar.update(done - self.bar.n)
+        if self.hint and not self.bar.postfix:
+            rate = self.bar.format_dict["rate"]
+            if time.monotonic() + ((total - done) / rate if rate else 0) > self.long_from:
+                self.bar.set_postfix_str(self.hint)
 
     def close(self) -> None:
         if self.bar is not None:
@@ -46,14 +52,17 @@ def someone_is_watching() -> bool:
 
 @contextmanager
 def running(
-    memory: int | str | None = None, threads: int | None = None, progress: bool | None = None
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    hint: str = "",
 ) -> Iterator[Resources]:
-    """The resources for one run, from the user's options."""
+    """The resources for one run, from the user's options. A long run's bar shows the hint."""
     limit = None if memory is None else checks.memory(memory)
     count = CORES if threads is None else checks.whole(threads, "threads", least=1)
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
-    bar = _Bar(0.0 if progress else _PATIENCE)
+    bar = _Bar(0.0 if progress else _PATIENCE, hint)
     shown = someone_is_watching() if progress is None else progress
     try:
         with Resources(limit, count, bar.report if shown else None) as resources:

@@ -98,6 +98,10 @@ class Resources:
         part.reserved = self.reserved + reserve * self.parts
         return part
 
+    def task(self, memory: int) -> "Resources":
+        """One thread and so much memory, for a task that stops when this run does."""
+        return Resources(memory, 1, lambda *_: self._heed_stop())
+
     def _heed_stop(self) -> None:
         if self.stopping.is_set():
             raise InterruptedError

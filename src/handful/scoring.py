@@ -1,5 +1,6 @@
 """How `scores=` and `query=` are mixed with coverage."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,20 @@ from handful import checks
 from handful.aliases import Array
 from handful.engines.queue import Ranking
 from handful.objectives.base import Modular, Objective
-from handful.objectives.facility_location import FacilityLocation
 from handful.resources import Resources
-from handful.similarities.catalogue import PRECOMPUTED
-from handful.similarities.space import scattered
+from handful.similarities.catalogue import PRECOMPUTED, Binding
+from handful.similarities.space import Space, scattered
+
+_OPEN_ENDED_SHARE = 0.1  # when k is unknown, scores are scaled as for this share of the rows
 
 
-def query_scores(f: FacilityLocation, query: Any) -> Array:
+def query_scores(binding: Binding, space: Space, query: Any) -> Array:
     """Each row's similarity to the query, less a constant."""
-    if f.similarity in PRECOMPUTED:
+    if binding.similarity in PRECOMPUTED:
         raise ValueError(
             "query needs rows of features. With a precomputed matrix, pass scores instead."
         )
-    row = f.binding.read(
+    row = binding.read(
         query if checks.is_table(query) else checks.vector(query, "query")[None], "query"
     )
     if row.shape[0] != 1:
@@ -28,25 +30,39 @@ def query_scores(f: FacilityLocation, query: Any) -> Array:
             f"query has {row.shape[0]} rows, and must be one. "
             "To serve many queries, pass them as targets."
         )
-    return -f.space.losses_to(row)
+    return -space.losses_to(row)
 
 
-def scored(
-    f: FacilityLocation, scores: Array, weight: float, k: int, resources: Resources
-) -> Objective:
-    """(1 - weight) · f + weight · scores, with the scores in f's units.
+@dataclass(frozen=True)
+class Scoring:
+    """The rows' scores, if there are any, and how much they count."""
 
-    The least score becomes 0, and two standard deviations become what a row taken at random adds to
-    about k others. At weight 0.5 that kept about 80% of what coverage alone gains over the top k,
-    and 70% of the reverse, on sentence embeddings with random and with query scores.
-    """
-    eligible = np.flatnonzero(f.eligible())
-    if weight == 0 or k == 0 or np.ptp(scores[eligible]) == 0:
-        return f
-    if weight == 1:  # places in place of scores, so that no two are rounded together
-        return 0 * f + Modular(1 + np.unique(scores, return_inverse=True)[1])
-    rows = eligible[scattered(min(k + 16, len(eligible)), len(eligible))]
-    gains = f.start(Ranking(), resources).add_all(rows)
-    typical = float(np.mean(gains[max(1, min(k // 2, len(gains) - 1)) :])) or 1.0
-    shifted = (scores - scores[eligible].min()) / np.ptp(scores[eligible])
-    return (1 - weight) * f + Modular(shifted * (weight * typical / 2 / shifted[eligible].std()))
+    scores: Array | None
+    weight: float
+    open_ended: bool  # whether the run may stop long before its size limit
+
+    def among(self, rows: Array) -> "Scoring":
+        """For only these rows."""
+        return self if self.scores is None else replace(self, scores=self.scores[rows])
+
+    def mixed(self, f: Objective, k: int, resources: Resources) -> Objective:
+        """(1 - weight) · f + weight · scores, with the scores in f's units.
+
+        The least score becomes 0, and two standard deviations become what a row taken at random
+        adds to about k others. At weight 0.5 that kept about 80% of what coverage alone gains over
+        the top k, and 70% of the reverse, on sentence embeddings with random and with query scores.
+        """
+        scores, weight = self.scores, self.weight
+        if scores is None or weight == 0 or k == 0:
+            return f
+        if np.ptp(scores[eligible := np.flatnonzero(f.eligible())]) == 0:
+            return f
+        if weight == 1:  # places in place of scores, so that no two are rounded together
+            return 0 * f + Modular(1 + np.unique(scores, return_inverse=True)[1])
+        k = min(k, max(1, round(_OPEN_ENDED_SHARE * f.n))) if self.open_ended else k
+        rows = eligible[scattered(min(k + 16, len(eligible)), len(eligible))]
+        gains = f.start(Ranking(), resources).add_all(rows)
+        typical = float(np.mean(gains[max(1, min(k // 2, len(gains) - 1)) :])) or 1.0
+        shifted = (scores - scores[eligible].min()) / np.ptp(scores[eligible])
+        unit = weight * typical / 2 / shifted[eligible].std()
+        return (1 - weight) * f + Modular(shifted * unit)

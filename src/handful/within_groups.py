@@ -6,12 +6,15 @@ The one greedy loop then interleaves their picks under the limits that they shar
 
 import copy
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from handful.aliases import Array
+from handful.approximate.sharded import Job, Sharded
+from handful.approximate.solving import solve_either
 from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.partition import Partition
 from handful.engines.queue import Ranking
@@ -20,16 +23,17 @@ from handful.objectives.base import Objective, State
 from handful.objectives.facility_location import FacilityLocation
 from handful.optimum.certificate import refined
 from handful.resources import Resources
+from handful.scoring import Scoring
 from handful.selection import Selection
 
-Mix = Callable[[FacilityLocation, Array, int, Resources], Objective]
-"""Makes a group's objective from its facility location, its rows and its number of picks."""
+Work = Callable[[Objective, Resources], Selection]
+"""What to do with one group's objective."""
 
 
 def select_within_groups(
-    f: FacilityLocation,
+    f: FacilityLocation | Sharded,
     partition: Partition,
-    mix: Mix,
+    scoring: Scoring,
     tactics: Tactics,
     refine_until: float | None,
     resources: Resources,
@@ -56,71 +60,88 @@ def select_within_groups(
     partition.floors = np.maximum(partition.floors, pickable)
     limits, members = partition.limits(eligible).tolist(), partition.members()
     results: dict[int, Selection] = {}
-    done: list[int] = []
 
-    def pick(group: int, objective: Objective, own: Resources) -> Selection:
-        limit: Constraint = Size(limits[group])
-        if tactics.coverage or tactics.stop_at_zero:
-            one = np.zeros(objective.n, int)
-            limit = Partition(one, limits[group], floors=int(partition.floors[group]))
-        return greedy(objective, [limit], own, tactics)
-
-    def settle(group: int, objective: Objective, own: Resources) -> Selection:
-        picks = results[group]
-        if taken[group] < len(picks):
-            picks = objective.evaluate_within(picks.indices[: taken[group]], own)
-        return picks if refine_until is None else refined(objective, [], picks, own, refine_until)
-
-    def run(
-        work: Callable[[int, Objective, Resources], Selection], group: int, at_once: int
-    ) -> None:
-        rows = members[group]
-        with resources.share(
-            at_once, reserve=100 * f.n + at_once * f.space.part_bytes(len(rows))
-        ) as own:
-            part = f.part(rows, rows)
-            part.candidates = part.candidates if len(part.candidates) else np.arange(len(rows))
-            results[group] = work(group, mix(part, rows, limits[group], own), own)
-        done.append(len(rows))
-        resources.report("selecting in groups", sum(done), f.n)
-
-    def run_all(
-        work: Callable[[int, Objective, Resources], Selection], groups: Iterable[int]
-    ) -> Selection:
-        """A group that is much of the work gets every thread, and the others one each."""
-        pairs = {group: len(members[group]) ** 2 for group in groups}
-        fair, largest_first = (
-            sum(pairs.values()) / resources.threads,
-            sorted(pairs, key=lambda g: -pairs[g]),
+    def run_all(works: dict[int, Work]) -> Selection:
+        jobs = [
+            (members[g], partial(_do, work, scoring.among(members[g]), limits[g]))
+            for g, work in works.items()
+        ]
+        found = (
+            f.in_parts(jobs, resources) if isinstance(f, Sharded) else _in_parts(f, jobs, resources)
         )
-        done.clear()
-        for group in (group for group in largest_first if pairs[group] > fair):
-            run(work, group, 1)
-        resources.run(
-            run, [(work, g, resources.threads) for g in largest_first if pairs[g] <= fair]
-        )
+        results.update(zip(works, found, strict=True))
         sequences = [(rows[results[g].indices], results[g].gains) for g, rows in enumerate(members)]
         return greedy(_Replay(f.n, sequences), [partition], resources)
 
-    merged = run_all(pick, range(len(members)))
+    floors = partition.floors.tolist()
+    merged = run_all(
+        {g: partial(_pick, limits[g], floors[g], tactics) for g in range(len(members))}
+    )
     early = {result.stop_reason for result in results.values()} & {COVERED, NO_GAIN}
     reason = min(early) if early and len(merged) != partition.k else merged.stop_reason
     taken = np.bincount(partition.codes[merged.indices], minlength=len(members))
     if unsettled := [g for g in results if refine_until is not None or taken[g] < len(results[g])]:
-        merged = run_all(settle, unsettled)
+        merged = run_all(
+            {g: partial(_settle, results[g], taken[g], refine_until) for g in unsettled}
+        )
     merged = replace(merged, stop_reason=reason, exact=tactics.optimizer == "lazy")
     return _join(merged, members, [results[group] for group in range(len(members))], f)
 
 
+def _do(
+    work: Work, scoring: Scoring, k: int, part: FacilityLocation | Sharded, own: Resources
+) -> Selection:
+    part.candidates = part.candidates if len(part.candidates) else np.arange(part.n)
+    return work(scoring.mixed(part, k, own), own)
+
+
+def _pick(
+    most: int, least: int, tactics: Tactics, objective: Objective, own: Resources
+) -> Selection:
+    limit: Constraint = Size(most)
+    if tactics.coverage or tactics.stop_at_zero:
+        limit = Partition(np.zeros(objective.n, int), most, floors=least)
+    return solve_either(objective, [limit], own, tactics)
+
+
+def _settle(
+    picks: Selection, taken: int, refine_until: float | None, objective: Objective, own: Resources
+) -> Selection:
+    if taken < len(picks):
+        picks = objective.evaluate_within(picks.indices[:taken], own)
+    return picks if refine_until is None else refined(objective, [], picks, own, refine_until)
+
+
+def _in_parts(f: FacilityLocation, jobs: Sequence[Job], resources: Resources) -> list[Selection]:
+    """Each job's result. One that is much of the work gets every thread, and the others one each."""
+    results: dict[int, Selection] = {}
+    done: list[int] = []
+
+    def run(job: int, at_once: int) -> None:
+        rows, work = jobs[job]
+        reserve = 100 * f.n + at_once * f.space.part_bytes(len(rows))
+        with resources.share(at_once, reserve) as own:
+            results[job] = work(f.part(rows, rows), own)
+        done.append(len(rows))
+        resources.report("selecting in groups", sum(done), f.n)
+
+    pairs = [len(rows) ** 2 for rows, _ in jobs]
+    fair = sum(pairs) / resources.threads
+    largest_first = sorted(range(len(jobs)), key=lambda job: -pairs[job])
+    for job in largest_first:
+        if pairs[job] > fair:
+            run(job, 1)
+    resources.run(run, [(job, resources.threads) for job in largest_first if pairs[job] <= fair])
+    return [results[job] for job in range(len(jobs))]
+
+
 def _join(
-    merged: Selection, members: list[Array], results: list[Selection], f: FacilityLocation
+    merged: Selection, members: list[Array], results: list[Selection], f: FacilityLocation | Sharded
 ) -> Selection:
     position = np.full(f.n, -1)
     position[merged.indices] = np.arange(len(merged))
-    labels, weights = (
-        np.empty(f.n, np.int64),
-        np.zeros(len(merged), float if f.weighted else np.int64),
-    )
+    labels = np.empty(f.n, np.int64)
+    weights = np.zeros(len(merged), float if f.weighted else np.int64)
     for rows, result in zip(members, results, strict=True):
         positions = position[rows[result.indices]]
         labels[rows], weights[positions] = np.append(positions, -1)[result.labels], result.weights
@@ -133,7 +154,7 @@ def _join(
     merged = replace(
         merged, value=value, labels=labels, weights=weights, similarities=joined("similarities")
     )
-    if not f.space.scale.is_distance:
+    if results[0].distances is None:
         return merged
     return replace(
         merged,

@@ -157,10 +157,8 @@ def test_options_settle_what_is_ambiguous(command):
 def test_missing_values_keep_the_files_row_numbers(command):
     frame = FRAME.astype(object)
     frame.loc[[0, 5], "y"], frame.loc[5, "z"] = "NA", ""
-    result, kept = (
-        command("select", save("gaps.csv", frame.to_csv(index=False)), "-k", 6),
-        np.delete(np.arange(40), [0, 5]),
-    )
+    result = command("select", save("gaps.csv", frame.to_csv(index=False)), "-k", 6)
+    kept = np.delete(np.arange(40), [0, 5])
     assert result.rows == kept[handful.select(X[kept], 6)].tolist()
     assert "Left out 2 of 40 rows, for missing values in y (2), z (1)" in result.err
 

@@ -20,11 +20,9 @@ from handful.tables import writing
 
 X = blobs(60).round(3)
 RNG = np.random.default_rng(0)
-COUNTRIES, WEIGHTS, SCORES = (
-    np.array(["NA", "US", "007"] * 20),
-    RNG.integers(1, 9, 60),
-    RNG.random(60).round(3),
-)
+COUNTRIES = np.array(["NA", "US", "007"] * 20)
+WEIGHTS = RNG.integers(1, 9, 60)
+SCORES = RNG.random(60).round(3)
 HOSTILE = ["=1+1", '</script><img src=x onerror="window.hit=1">', "a\rb", "$x^$"]
 FRAME = pd.DataFrame(
     {
@@ -104,10 +102,8 @@ OPTIONS = {
 
 @pytest.mark.parametrize("line", OPTIONS)
 def test_the_command_agrees_with_the_function(command, line):
-    result, picks = (
-        command("select", *line.split(), "--report", "page.html"),
-        handful.select(**{"X": X} | OPTIONS[line]),
-    )
+    result = command("select", *line.split(), "--report", "page.html")
+    picks = handful.select(**{"X": X} | OPTIONS[line])
     assert result.rows == list(picks)
     assert [float(record["handful_gain"]) for record in result.records] == pytest.approx(
         picks.gains
@@ -271,11 +267,9 @@ def test_the_report_in_a_browser(command):
     )
     assert Path("picks.png").read_bytes().startswith(b"\x89PNG")
     with sync_playwright() as playwright:
-        page, errors, requests = (
-            playwright.chromium.launch(executable_path=chromium).new_page(),
-            [],
-            [],
-        )
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        errors = []
+        requests = []
         page.on("pageerror", errors.append)
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path("page.html").resolve().as_uri())

@@ -81,10 +81,8 @@ def test_refining_with_other_options():
         (X, {"coverage": 0.8}),
         (graph, {"k": 20, "similarity": "precomputed-distance"}),
     ]:
-        greedy, refined = (
-            handful.select(rows, **options),
-            handful.select(rows, refine=True, **options),
-        )
+        greedy = handful.select(rows, **options)
+        refined = handful.select(rows, refine=True, **options)
         assert len(refined) == len(greedy)
         assert refined.value > greedy.value
 

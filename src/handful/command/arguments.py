@@ -105,7 +105,8 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     add(
         "file",
         metavar="FILE",
-        help="CSV, TSV, spaced numbers, JSON Lines, Parquet, xlsx or .npy; - is standard input",
+        help="CSV, TSV, spaced numbers, JSON Lines, xlsx, Parquet or .npy, or a folder of the last two; "
+        "- is standard input",
     )
     add("-k", type=_size, help="how many rows to pick: 50, or a share such as 10%%")
     add(
@@ -187,6 +188,7 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     )
     add("--cost", metavar="COL", help="what each row costs")
     add("--budget", type=float, metavar="B", help="the most that the picks may cost together")
+    add("--approximate", action="store_true", help="give up exactness, for millions of wide rows")
     add("--refine", action="store_true", help="improve the greedy's set by swaps")
     add("--certify", action="store_true", help="prove how near the picks are to the best possible")
     add("--time-limit", type=float, metavar="SECONDS", help="for each of those two")
@@ -226,6 +228,9 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         help="the most working memory, such as 2GB (default: half of what is free)",
     )
     running.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
+    running.add_argument(
+        "--scheduler", metavar="ADDRESS", help="the Dask cluster for a folder, with --approximate"
+    )
     _add_progress(running)
 
 

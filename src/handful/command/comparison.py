@@ -1,15 +1,15 @@
 """How the picks compare with random rows."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from handful.aliases import Array
-from handful.engines.queue import Ranking
+from handful.approximate.sharded import Sharded
 from handful.figures.gains import random_picks
 from handful.objectives.facility_location import FacilityLocation
-from handful.progress import running
 from handful.selection import Selection
 
 _QUICK_PAIRS = 2e6  # with more pairs of picks and rows than this, one random sample has to do
@@ -35,26 +35,24 @@ class Comparison:
         return f"The {self.quantity} is {ours:.4g}, against {random:.4g} for as many random rows{change}."
 
 
-def compare(f: FacilityLocation, picks: Selection, options: dict[str, Any]) -> Comparison:
-    """Set the picks beside random samples. It works in losses, so it needs no pass for the constant."""
-    scale, total = f.space.scale, f.weight.sum()
+def compare(
+    f: FacilityLocation | Sharded, picks: Selection, is_coverage: bool, options: dict[str, Any]
+) -> Comparison:
+    """Set the picks beside random samples. `is_coverage`: their gains are already those of f."""
+    is_distance, total = picks.distances is not None, f.weight.sum()
+    if isinstance(f, FacilityLocation):
+        f = copy.copy(f)
+        f.top = f.top or 0.0  # distances do without the constant, which may take a pass to find
 
-    def curve(gains: Array, final_loss: float) -> Array:
-        loss = (final_loss + np.append(np.cumsum(gains[:0:-1])[::-1], 0)) / total
-        return loss if scale.is_distance else (scale.top or 0) - loss
-
-    def measured(rows: Array) -> Array:
-        with running(**options) as resources:
-            state = f.start(Ranking(), resources)
-            gains = np.array(state.add_all(rows))
-            return curve(gains, float(f.weight @ state.engine.outcome()[0]))
+    def curve(result: Selection) -> Array:
+        to_come = np.append(np.cumsum(result.gains[:0:-1])[::-1], 0)
+        return (result.value - to_come if result.cost is None else result.cost + to_come) / total
 
     samples = random_picks(f, len(picks), 5 if len(picks) * len(f.weight) < _QUICK_PAIRS else 1)
     unit = " in km" if f.similarity == "haversine" else ""
-    quantity = f"mean {'distance' if scale.is_distance else 'similarity'}{unit} to the nearest pick"
     return Comparison(
-        quantity,
-        scale.is_distance,
-        measured(picks.indices),
-        np.array([measured(rows) for rows in samples]),
+        f"mean {'distance' if is_distance else 'similarity'}{unit} to the nearest pick",
+        is_distance,
+        curve(picks if is_coverage else f.evaluate(picks, **options)),
+        np.array([curve(f.evaluate(rows, **options)) for rows in samples]),
     )

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 import handful
+from handful.command.comparison import Comparison, compare
 from handful.command.loading import Loaded, Loader
-from handful.front import constraints_for
+from handful.front import constraints_for, facility_location
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
 
@@ -25,6 +26,7 @@ _ONLY_FACILITY_LOCATION = (
     "query",
     "refine",
     "certify",
+    "approximate",
 )
 
 
@@ -43,6 +45,8 @@ def check_choices(arguments: Namespace) -> None:
         raise ValueError("--cost and --budget go together: give both.")
     if arguments.certify and (arguments.cost or arguments.within_groups):
         raise ValueError("--certify does not go with --budget or --within-groups.")
+    if arguments.approximate and (arguments.certify or arguments.refine or arguments.coverage):
+        raise ValueError("--approximate does not go with --certify, --refine or --coverage.")
     if arguments.time_limit is not None and not (arguments.refine or arguments.certify):
         raise ValueError("--time-limit only limits --refine and --certify.")
     for name in _ONLY_FACILITY_LOCATION if arguments.objective != "facility-location" else ():
@@ -74,7 +78,7 @@ class Job:
                 raise ValueError(
                     f"--given {arguments.given!r} is not a column, a list of row numbers or a file."
                 )
-            given = loader.load(arguments.given).X
+            given = loader.load(arguments.given, may_stay_sharded=False).X
         if arguments.candidates and (candidates := data.chosen(arguments.candidates)) is None:
             raise ValueError(
                 f"--candidates {arguments.candidates!r} is not a column or a list of row numbers."
@@ -103,9 +107,9 @@ class Job:
         return {name: getattr(self.arguments, name) for name in names}
 
     @cached_property
-    def coverage(self) -> handful.FacilityLocation:
+    def coverage(self) -> Any:
         """What says which rows a pick stands for, whatever the objective."""
-        return handful.FacilityLocation(self.data.X, **self.problem)
+        return facility_location(self.data.X, self.arguments.approximate, **self.problem)
 
     def select(self) -> tuple[Selection, str]:
         """The picks, and a sentence on how they came about."""
@@ -118,7 +122,9 @@ class Job:
                 scores=self.data.values(arguments.score),
                 query=self.loader.query(arguments.query) if arguments.query else None,
                 time_limit=arguments.time_limit if arguments.refine else None,
-                **self._options("k", "coverage", "within_groups", "score_weight", "refine"),
+                **self._options(
+                    "k", "coverage", "within_groups", "score_weight", "refine", "approximate"
+                ),
                 **self.problem | self.limits | tactics,
             )
         else:
@@ -134,11 +140,15 @@ class Job:
                 nearest, gains=picks.gains, groups=picks.groups, stop_reason=picks.stop_reason
             )
             how = arguments.objective + ("" if self.loader.is_amounts else f" on {how}")
-        return (
-            picks,
-            f"Picked {len(picks):,} rows by {how}{', and refined them' * arguments.refine}: "
-            f"{picks.stop_reason}.",
-        )
+        how += ", approximately" * arguments.approximate + ", and refined them" * arguments.refine
+        return picks, f"Picked {len(picks):,} rows by {how}: {picks.stop_reason}."
+
+    def compare(self, picks: Selection) -> Comparison:
+        """The picks beside random rows, by coverage alone."""
+        arguments = self.arguments
+        mixed = arguments.score or arguments.query or arguments.within_groups
+        is_coverage = arguments.objective == "facility-location" and not mixed
+        return compare(self.coverage, picks, is_coverage, self.running)
 
     def certify(self, picks: Selection) -> handful.Certificate:
         """The proof for sets of as many rows, under the same limits on groups."""

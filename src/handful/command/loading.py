@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from handful import checks
 from handful.aliases import Array
+from handful.approximate.sharded import within_reach
 from handful.progress import someone_is_watching
 from handful.tables.embedding import DEFAULT_MODEL, Embedder
 from handful.tables.features import (
@@ -19,6 +21,7 @@ from handful.tables.features import (
     standard_scale,
 )
 from handful.tables.reading import Dialect, read_table
+from handful.tables.shards import Shards
 from handful.tables.table import Table, listed
 
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
@@ -118,12 +121,20 @@ class Loader:
             return choose_features(table, [], {}).columns
         return [table.find(name) for name in self.names]
 
+    def _read(self, name: str) -> Table:
+        is_folder = name != "-" and Path(name).is_dir()
+        return Shards(Path(name)) if is_folder else read_table(name, self.dialect)
+
     def load(
-        self, file: str, needed: tuple[str | None, ...] = (), vectors: str | None = None
+        self,
+        file: str,
+        needed: tuple[str | None, ...] = (),
+        vectors: str | None = None,
+        may_stay_sharded: bool = True,
     ) -> Loaded:
         """A file's usable rows: those that have every feature, and a number in the `needed` columns."""
-        table, first = read_table(file, self.dialect), not self.names
-        described = read_table(vectors, self.dialect) if vectors else table
+        table, first = self._read(file), not self.names
+        described = self._read(vectors) if vectors else table
         if len(described) != len(table):
             raise ValueError(
                 f"{vectors} has {len(described):,} rows, and {table.source} has {len(table):,}. "
@@ -134,18 +145,23 @@ class Loader:
             if self.option(role):
                 table.find(self.option(role))
         if first:
-            self._settle_features(described)
-        columns = self.features.columns if first else self._columns_like_the_first(described)
+            self._settle_features(described.head)
+        columns = self.features.columns if first else self._columns_like_the_first(described.head)
 
         X: Any
         if self.features.kind == "text":
             X = np.array(described.texts(columns[0]), object)
             gaps = {self.names[0]: X == ""}
+        elif isinstance(described, Shards):
+            X, gaps = described.features(columns)
         else:
             X, gaps = feature_array(described, columns)
         gaps |= {name: np.isnan(table.values(table.find(name))) for name in needed if name}
         rows = self._usable(table, {name: gap for name, gap in gaps.items() if gap.any()})
         X = X if len(rows) == len(table) else X[rows]
+        if checks.is_dask(X):
+            stays = self.option("approximate") and may_stay_sharded
+            X = within_reach(X, file) if stays else X.compute()
         if self.features.kind == "text":
             X = self.embed(X.tolist())
         elif first:

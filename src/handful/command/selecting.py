@@ -3,6 +3,7 @@
 import io
 import sys
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from handful.command import say
-from handful.command.comparison import compare
 from handful.command.job import Job, check_choices
 from handful.command.loading import Loaded, Loader
 from handful.command.report import write_report
@@ -18,7 +18,7 @@ from handful.figures import new_axes
 from handful.figures.picks import name_axes, plot
 from handful.files import check_writable, whole_file
 from handful.selection import Selection
-from handful.tables import writing
+from handful.tables import shards, writing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -26,6 +26,20 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 def run(arguments: Namespace) -> None:
     """Read, select, write."""
     _check_options(arguments)
+    with ExitStack() as held:
+        if arguments.scheduler:
+            from handful.approximate.cluster import connected
+
+            held.enter_context(connected(arguments.scheduler))
+        _select(arguments)
+
+
+def _inputs(arguments: Namespace) -> list[Path]:
+    names = (arguments.file, arguments.targets, arguments.given, arguments.vectors)
+    return [Path("/dev/stdin" if name == "-" else name) for name in names if name]
+
+
+def _select(arguments: Namespace) -> None:
     loader = Loader(arguments)
     own_weight = None if arguments.targets else arguments.weight
     data = loader.load(
@@ -41,7 +55,7 @@ def run(arguments: Namespace) -> None:
     if arguments.certify:
         summary.append(str(job.certify(picks)))
     if len(picks) and (arguments.report or not arguments.quiet):
-        comparison = compare(job.coverage, picks, job.running)
+        comparison = job.compare(picks)
         summary.append(comparison.sentence())
     degrees = job.coverage.similarity == "haversine"
     if arguments.assignments:
@@ -68,12 +82,10 @@ def _check_options(arguments: Namespace) -> None:
         raise ValueError(
             "--text makes the features, so it does not go with --columns or --vectors."
         )
-    inputs = [
-        Path(name)
-        for name in (arguments.file, arguments.targets, arguments.given, arguments.vectors)
-        if name
-    ]
-    inputs += [Path("/dev/stdin")] * (arguments.file == "-")
+    inputs = _inputs(arguments)
+    folders = [path for path in inputs if path.is_dir()]
+    if arguments.scheduler and not (arguments.approximate and folders):
+        raise ValueError("--scheduler needs --approximate, and a folder of shards.")
     outputs = [
         path
         for path in (arguments.output, arguments.assignments, arguments.report, arguments.plot)
@@ -81,6 +93,11 @@ def _check_options(arguments: Namespace) -> None:
     ]
     for path in outputs:
         check_writable(path, inputs)
+        for folder in folders if path.suffix.lower() in shards.SUFFIXES else ():
+            if path.resolve().is_relative_to(folder.resolve()):
+                raise ValueError(
+                    f"{path} would be one of the shards in {folder}. Write it elsewhere."
+                )
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError("Two outputs have the same name. Give each its own.")
     for path in filter(None, (arguments.output, arguments.assignments)):
@@ -116,10 +133,8 @@ def _assignments(
     if len(picks.labels) != len(rows):  # the columns of a precomputed matrix
         total, rows, id_column = len(picks.labels), np.arange(len(picks.labels)), None
     pick, similarity = np.full(total, -1), np.full(total, np.nan)
-    pick[rows], similarity[rows] = (
-        np.append(data.rows[picks.indices], -1)[picks.labels],
-        picks.similarities if picks.distances is None else picks.distances,
-    )
+    pick[rows] = np.append(data.rows[picks.indices], -1)[picks.labels]
+    similarity[rows] = picks.similarities if picks.distances is None else picks.distances
     pick_rows = pa.array(pick, mask=pick < 0)
     columns = [
         ("handful_row", pa.array(np.arange(total))),

@@ -9,11 +9,16 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba._dispatcher import compute_fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# For kernels, where the exact type of a number decides what is compiled, and how often.
+int64: Callable[[Any], int] = cast(Any, np.int64)
+FALSE = cast(bool, np.False_)
 
 
 def kernel(function: F) -> F:

@@ -35,6 +35,10 @@ class Constraint(ABC):
     def start(self, allowed: Array) -> Rule:
         """Begin a run, clearing the rows that are ruled out from the start."""
 
+    def among(self, rows: Array) -> "Constraint":
+        """The same limit on only these rows, numbered afresh."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Size(Constraint):
@@ -44,6 +48,9 @@ class Size(Constraint):
 
     def start(self, allowed: Array) -> Rule:
         return _Countdown(self.k)
+
+    def among(self, rows: Array) -> "Size":
+        return self
 
 
 class _Countdown(Rule):

@@ -33,14 +33,19 @@ class Knapsack(Constraint):
             )
         return _Purse(self, allowed)
 
+    def among(self, rows: Array) -> "Knapsack":
+        return Knapsack(self.costs[rows], self.budget)
+
+    def shares(self) -> Array:
+        """Each row's cost as a share of the budget, and never quite zero."""
+        return np.maximum(self.costs / (self.budget or 1), 1e-15)
+
 
 class _Purse(Rule):
     def __init__(self, knapsack: Knapsack, allowed: Array) -> None:
-        self.costs, self.order, self.sorted = (
-            knapsack.costs,
-            knapsack.order,
-            knapsack.costs[knapsack.order],
-        )
+        self.costs = knapsack.costs
+        self.order = knapsack.order
+        self.sorted = knapsack.costs[knapsack.order]
         self.money = knapsack.budget * (1 + 1e-12)  # so that 0.1 + 0.2 is within 0.3
         self.left = int(np.searchsorted(np.cumsum(self.sorted), self.money, "right"))
         self.affordable = len(allowed)

@@ -1,5 +1,6 @@
 """The partition matroid: at most kᵢ picks from block Vᵢ, and optionally at least some."""
 
+import copy
 from collections.abc import Hashable, Mapping
 from typing import Any, TypeAlias
 
@@ -129,6 +130,17 @@ class Partition(Constraint):
 
     def start(self, allowed: Array) -> Rule:
         return _Tally(self, allowed)
+
+    def settled(self, eligible: Array) -> "Partition":
+        """The same limits as plain caps, which stay as they are if fewer rows are eligible."""
+        other = copy.copy(self)
+        other.caps, other.shares = self.limits(eligible), None
+        return other
+
+    def among(self, rows: Array) -> "Partition":
+        other = copy.copy(self)
+        other.codes = self.codes[rows]
+        return other
 
 
 def _apportion(k: int, shares: Array, least: Array, most: Array) -> Array:

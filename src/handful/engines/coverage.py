@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handful.aliases import Array
-from handful.compiled.jit import inline, kernel
+from handful.compiled.jit import inline, int64, kernel
 from handful.compiled.lanes import aligned, padded
 from handful.similarities.space import Space
 
@@ -96,7 +96,7 @@ def deciding_gain(coverage: Coverage, targets: Array, losses: Array, pick: int) 
     """
     gain = error = 0.0
     for i in range(len(targets)):
-        target = np.int64(targets[i])
+        target = int64(targets[i])
         now, new = coverage.loss[target], max(losses[i], coverage.least[target])
         if now == math.inf:
             now = 0.0

@@ -32,7 +32,7 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
     """
     from matplotlib.markers import MarkerStyle
 
-    rows = checks.matrix(X, "X")[0]
+    rows = X if checks.is_dask(X) else checks.matrix(X, "X")[0]
     picked = checks.row_numbers(picks, "picks", rows.shape[0])
     idle = getattr(picks, "gains", np.ones(len(picked))) == 0
     names, shape_of = _shapes(groups, rows.shape[0])
@@ -43,10 +43,8 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
     project, shown = Projection(rows), shown_rows(rows.shape[0], _MOST_ROWS)
     points, marks = project(rows, shown), project(rows, picked)
 
-    dot, mark = (
-        float(np.clip(14_000 / len(shown), 0.6, 14)),
-        float(np.clip(9000 / max(len(picked), 1), 6, 30)),
-    )
+    dot = float(np.clip(14_000 / len(shown), 0.6, 14))
+    mark = float(np.clip(9000 / max(len(picked), 1), 6, 30))
     for i in range(max(len(names), 1)):
         scatter = partial(ax.scatter, marker=MarkerStyle(f"{_SHAPES}d"[i]))
         x, y = points[shape_of[shown] == i].T

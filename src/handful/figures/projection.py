@@ -19,6 +19,7 @@ class Projection:
         if X.shape[1] <= 2:
             return
         sample = X[np.sort(scattered(min(_FITTED_ROWS, X.shape[0]), X.shape[0]))].astype(float)
+        sample = sample.compute() if checks.is_dask(sample) else sample
         self.mean = np.asarray(sample.mean(axis=0)).ravel()
         # Subspace iteration, with the centring kept apart so that sparse rows stay sparse.
         axes = np.random.default_rng(0).normal(size=(X.shape[1], min(8, X.shape[1])))
@@ -31,7 +32,8 @@ class Projection:
     def __call__(self, X: Any, rows: Array) -> Array:
         """Where these rows lie, shape (rows, 2)."""
         flat = np.zeros((len(rows), 2))
-        for part in (slice(i, i + 4096) for i in range(0, len(rows), 4096)):
+        step = max(len(rows), 1) if checks.is_dask(X) else 4096  # Dask goes block by block itself
+        for part in (slice(i, i + step) for i in range(0, len(rows), step)):
             block = X[rows[part]]
             if self.axes is None:
                 flat[part, : X.shape[1]] = block.toarray() if checks.is_sparse(block) else block

@@ -118,10 +118,8 @@ def _named(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
 def _overall(runs: list[Run]) -> Iterator[Finding]:
     if len(runs) < 2:
         return
-    by_mean, safest = (
-        sorted(runs, key=lambda run: run.mean_distance),
-        min(runs, key=lambda run: run.worst_distance),
-    )
+    by_mean = sorted(runs, key=lambda run: run.mean_distance)
+    safest = min(runs, key=lambda run: run.worst_distance)
     pairs = sorted(itertools.combinations(runs, 2), key=lambda pair: shared(*pair))
     yield (
         "Side by side",

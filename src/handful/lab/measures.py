@@ -62,11 +62,9 @@ def measure(
     gap: float,
 ) -> Run:
     """The measurements of one selection."""
-    picked, apart, lift = (
-        clusters[picks.indices],
-        distances(X, picks),
-        np.cumsum(np.append(0, picks.gains[1:])),
-    )
+    picked = clusters[picks.indices]
+    apart = distances(X, picks)
+    lift = np.cumsum(np.append(0, picks.gains[1:]))
     idle = np.flatnonzero(picks.gains == 0)
     return Run(
         name,

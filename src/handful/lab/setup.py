@@ -28,10 +28,8 @@ def labelled_points(n: int, seed: int) -> tuple[Array, Array]:
     strays = min(max(2, round(0.012 * n)), 30)
     shares = np.array([0.34, 0.2, 0.17, 0.14, 0.1, 0.05])
     sizes = np.diff(np.round(np.cumsum([0, *shares]) * (n - strays))).astype(int)
-    turn, bearing = (
-        rng.uniform(0, 2 * np.pi, sizes[3]),
-        (np.arange(strays) + rng.uniform(0, 0.7, strays)) * 2 * np.pi / strays,
-    )
+    turn = rng.uniform(0, 2 * np.pi, sizes[3])
+    bearing = (np.arange(strays) + rng.uniform(0, 0.7, strays)) * 2 * np.pi / strays
     clusters = {
         "broad blob": rng.normal([-4.5, 3.5], 1.45, (sizes[0], 2)),
         "streak": rng.normal(0, [2.0, 0.4], (sizes[1], 2)) @ [[0.8, 0.6], [-0.6, 0.8]]

@@ -39,10 +39,8 @@ def as_amounts(X: Any, weights: Any, most: float, advice: str) -> Amounts:
     else:
         present = array != 0
         start = np.append(0, np.cumsum(np.count_nonzero(present, axis=1)))
-        columns, values = (
-            np.broadcast_to(np.arange(width, dtype=np.uint32), array.shape)[present],
-            array[present],
-        )
+        columns = np.broadcast_to(np.arange(width, dtype=np.uint32), array.shape)[present]
+        values = array[present]
     return Amounts(
         start.astype(np.int64),
         columns.astype(np.uint32, copy=False),

@@ -248,10 +248,8 @@ class _Scored(State):
         return self.state.best(allowance, step)
 
     def selection(self, indices: Array, gains: Array) -> Selection:
-        own, scores = (
-            self.state.selection(indices, np.array(self.own_gains, float)),
-            self.scores[indices],
-        )
+        own = self.state.selection(indices, np.array(self.own_gains, float))
+        scores = self.scores[indices]
         return replace(
             own,
             gains=self.factor * own.gains + scores,

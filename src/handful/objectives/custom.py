@@ -137,12 +137,9 @@ def _trials(rows: list[int], count: int, seed: int) -> Iterator[tuple[tuple[int,
         return
     rng = np.random.default_rng(seed)
     for _ in range(count):
-        size = int(
-            min(n - 1, 200) ** rng.random() * rng.choice([0.5, 1]) + 0.5
-        )  # small sets most often
-        a, b, *some = (
-            rows[i] for i in rng.choice(n, 2 + min(size - rng.integers(2), n - 2), replace=False)
-        )
+        scale = min(n - 1, 200) ** rng.random() * rng.choice([0.5, 1])  # small sets most often
+        size = int(scale + 0.5) - int(rng.integers(2))
+        a, b, *some = (rows[i] for i in rng.choice(n, 2 + min(size, n - 2), replace=False))
         yield tuple(some), a, b
 
 

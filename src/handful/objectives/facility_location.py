@@ -23,7 +23,38 @@ from handful.similarities.rows import RowSpace
 from handful.similarities.space import Space, scattered, shuffled
 
 
-class FacilityLocation(Objective):
+class Roles:
+    """Which of n rows are owned already, and which are candidates."""
+
+    n: int
+
+    def take_roles(self, given: Any, candidates: Any) -> None:
+        """From the user's arguments. The owned rows are candidates too: they count toward the constant."""
+        listed = given is not None and not checks.is_table(given)
+        self.owned = checks.row_numbers(given, "given", self.n) if listed else np.empty(0, np.int64)
+        self.candidates = np.arange(self.n)
+        if candidates is not None:
+            chosen = checks.row_numbers(candidates, "candidates", self.n)
+            self.candidates = np.union1d(chosen, self.owned)
+            if not len(self.candidates):
+                raise ValueError("candidates has no rows.")
+
+    def narrow_roles(self, rows: Array) -> None:
+        """Keep only these rows, and number them afresh."""
+        self.n, self.owned = len(rows), np.flatnonzero(np.isin(rows, self.owned))
+        if len(self.candidates) and self.candidates[-1] < len(self.candidates) > rows[-1]:
+            self.candidates = np.arange(self.n)  # they all are: a search would cost n each time
+        else:
+            self.candidates = np.flatnonzero(np.isin(rows, self.candidates))
+
+    def eligible(self) -> Array:
+        """A mask of the rows that may be picked."""
+        mask = np.zeros(self.n, bool)
+        mask[self.candidates], mask[self.owned] = True, False
+        return mask
+
+
+class FacilityLocation(Roles, Objective):
     """f(A) = Σ_v w(v) · min(ceiling(v), max(baseline(v), max_{a∈A} s(a, v))).
 
     It keeps a reference to X, not a copy, so do not change X while it is in use.
@@ -58,18 +89,9 @@ class FacilityLocation(Objective):
         self.n, covered = binding.space.shape
         self.weight, self.weighted = binding.weight, sample_weight is not None
         self.covers_own_rows = targets is None and self.n == covered
-        self.owned, self.outside = np.empty(0, np.int64), None
-        if checks.is_table(given):
-            self.outside = binding.read(given, "given") if np.shape(given)[0] else None
-        elif given is not None:
-            self.owned = checks.row_numbers(given, "given", self.n)
-        self.candidates = np.arange(self.n)  # with the owned rows, which count toward the constant
-        if candidates is not None:
-            self.candidates = np.union1d(
-                checks.row_numbers(candidates, "candidates", self.n), self.owned
-            )
-            if not len(self.candidates):
-                raise ValueError("candidates has no rows.")
+        has_vectors = checks.is_table(given) and np.shape(given)[0]
+        self.outside = binding.read(given, "given") if has_vectors else None
+        self.take_roles(given, candidates)
         self.baseline, self.ceiling = (
             None
             if limit is None
@@ -86,11 +108,6 @@ class FacilityLocation(Objective):
             self.space = self.space.in_precision(np.float64)  # its bars have no slack for rounding
         self.top = self.space.scale.top
         self.start_loss: Array | float = self.space.scale.uncovered
-
-    def eligible(self) -> Array:
-        mask = np.zeros(self.n, bool)
-        mask[self.candidates], mask[self.owned] = True, False
-        return mask
 
     def evaluate_within(self, indices: Array, resources: Resources) -> Selection:
         if len(self.candidates) < self.n and len(outside := np.setdiff1d(indices, self.candidates)):
@@ -125,10 +142,9 @@ class FacilityLocation(Objective):
     def part(self, rows: Array, targets: Array, space: Space | None = None) -> "FacilityLocation":
         """The objective of some rows, in increasing order, covering some targets."""
         part = copy.copy(self)
-        part.space, part.n = (space or self.space).part(rows, targets), len(rows)
+        part.space = (space or self.space).part(rows, targets)
         part.top, part.weight = part.space.scale.top, self.weight[targets]
-        part.owned = np.flatnonzero(np.isin(rows, self.owned))
-        part.candidates = np.flatnonzero(np.isin(rows, self.candidates))
+        part.narrow_roles(rows)
         if self.outside is not None and not hasattr(self.space, "V"):
             part.outside = self.outside[:, targets]
         part.baseline, part.ceiling = (

@@ -53,17 +53,13 @@ class Certificate:
         return 1 - self.cost_lower_bound / self.cost if self.cost else 0.0
 
     def __str__(self) -> str:
-        what, ours, limit = (
-            "value",
-            self.value,
-            f"best possible, which is at most {self.upper_bound:.6g}",
-        )
+        what = "value"
+        ours = self.value
+        limit = f"best possible, which is at most {self.upper_bound:.6g}"
         if self.cost is not None:
-            what, ours, limit = (
-                "cost",
-                self.cost,
-                f"least possible, which is at least {self.cost_lower_bound:.6g}",
-            )
+            what = "cost"
+            ours = self.cost
+            limit = f"least possible, which is at least {self.cost_lower_bound:.6g}"
         return f"The {what}, {ours:.6g}, is within {self.gap:.3%} of the {limit}."
 
 
@@ -113,11 +109,9 @@ def certify(
     """
     if not isinstance(f, FacilityLocation):
         raise TypeError(f"certify takes a FacilityLocation, not {type(f).__name__}.")
-    stop, rows, constraints = (
-        deadline(time_limit),
-        checks.row_numbers(picks, "picks", f.n),
-        as_constraints(constraint, f),
-    )
+    stop = deadline(time_limit)
+    rows = checks.row_numbers(picks, "picks", f.n)
+    constraints = as_constraints(constraint, f)
     quotas, allowance = as_quotas(constraints, f.eligible()), Allowance(f.eligible(), constraints)
     for row in rows.tolist():
         if not allowance.left or not allowance.allowed[row]:
@@ -131,10 +125,8 @@ def certify(
         result = f.evaluate_within(rows, resources)
         full = result if len(rows) == quotas.size > 1 else greedy(f, constraints, resources)
         if quotas.size <= 1 or quotas.size == f.eligible().sum():  # the greedy has tried every set
-            value, cost = (
-                full.value * (1 + 1e-9),
-                None if full.cost is None else full.cost * (1 - 1e-9),
-            )
+            value = full.value * (1 + 1e-9)
+            cost = None if full.cost is None else full.cost * (1 - 1e-9)
         else:
             search = Search(
                 _uncovered(f, resources),

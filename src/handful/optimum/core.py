@@ -30,10 +30,8 @@ def _turn(start: Array, pairs: Array, place: Array, turned: Array) -> None:
     for candidate in range(len(start) - 1):
         for i in range(start[candidate], start[candidate + 1]):
             target = pairs[i]["other"]
-            turned[place[target]]["other"], turned[place[target]]["loss"] = (
-                candidate,
-                pairs[i]["loss"],
-            )
+            turned[place[target]]["other"] = candidate
+            turned[place[target]]["loss"] = pairs[i]["loss"]
             place[target] += 1
 
 

@@ -157,10 +157,8 @@ class Search:
                     break
                 targets, losses = map(np.concatenate, zip(*batch, strict=True))
                 mine = pairs[ends[-1] : after[-1]]
-                mine["other"], mine["loss"] = (
-                    targets,
-                    np.maximum((losses - self.nearest.take(targets)) / self.unit, -1e30),
-                )
+                mine["other"] = targets
+                mine["loss"] = np.maximum((losses - self.nearest.take(targets)) / self.unit, -1e30)
                 ends += after.tolist()
         start, pairs = np.array(ends), pairs[: ends[-1]]
         if len(rows := rows[: len(start) - 1]) <= len(self.picks) or not self.in_time():

@@ -91,26 +91,15 @@ class Binding:
             )
         A = self.read(X, "X")
         V = A if targets is None else self.read(targets, "targets")
-        covered = A.shape[1] if precomputed else V.shape[0]
-        self.weight = np.ones(covered)
-        if sample_weight is not None:
-            self.weight = checks.vector(sample_weight, "sample_weight", covered, non_negative=True)
-            if not self.weight.any():
-                raise ValueError("sample_weight is zero for every row. At least one must count.")
+        self.weight = checks.weights(sample_weight, A.shape[1] if precomputed else V.shape[0])
         self.space = self._precomputed(A) if precomputed else self._between(A, V)
 
     def read(self, rows: Any, name: str) -> Any:
         """Checked rows in the form that the space takes: the same as X's."""
         array, low, high = checks.matrix(rows, name)
-        self._model = columns, sparse = self._model or (array.shape[1], checks.is_sparse(array))
-        if array.shape[1] != columns:
-            raise ValueError(
-                f"{name} has {array.shape[1]} columns, and X has {columns}. They must be the same."
-            )
-        if sparse != checks.is_sparse(array):
-            from scipy.sparse import csr_array
-
-            array = csr_array(array, dtype=float) if sparse else array.toarray()
+        self._model = _, sparse = self._model or (array.shape[1], checks.is_sparse(array))
+        self.check_columns(array, name)
+        array = checks.in_form(array, sparse)
         if self.similarity in PRECOMPUTED and low < 0:
             place, value, more = checks.locate(rows, array, lambda cells: cells < 0)
             raise ValueError(
@@ -118,9 +107,17 @@ class Binding:
                 "A precomputed matrix cannot: shift or clip it first."
             )
         if self.similarity == "haversine":
-            array, low, high = _on_sphere(array, name), -1.0, 1.0
+            array, low, high = on_sphere(array, name), -1.0, 1.0
         self.low, self.high = min(self.low, low), max(self.high, high)
         return array
+
+    def check_columns(self, array: Any, name: str) -> None:
+        """Refuse rows of another width than X's."""
+        if self._model and array.shape[1] != self._model[0]:
+            raise ValueError(
+                f"{name} has {array.shape[1]} columns, and X has {self._model[0]}. "
+                "They must be the same."
+            )
 
     def _precomputed(self, A: Any) -> Space:
         is_distance = self.similarity == "precomputed-distance"
@@ -206,24 +203,30 @@ def _typical_separation(space: RowSpace) -> float:
 
 
 def _spread(formula: Formula, V: Any, weight: Array) -> float:
-    """The weighted mean separation of the rows from their mean; 1 if they are all the same."""
+    """The weighted mean separation of the rows from their mean, as an α."""
     share = weight / weight.sum()
-    if checks.is_sparse(V):
-        centre = type(V)((share @ V)[None])
-    else:
-        centre = V[:1] + sum(
-            share[rows] @ (V[rows] - V[0].astype(float)) for rows in checks.chunks(V)
-        )
+    centre = mean_row(V, share)
     separations = _row_space(Measure(formula, DISTANCE), centre, V).losses(0, np.arange(V.shape[0]))
-    spread = float((share * separations).sum())
+    return as_alpha(float((share * separations).sum()), formula.p)
+
+
+def mean_row(V: Any, share: Array) -> Any:
+    """The mean of the rows, as one row of their kind, given shares that sum to 1."""
+    if checks.is_sparse(V):
+        return type(V)((share @ V)[None])
+    return V[:1] + sum(share[rows] @ (V[rows] - V[0].astype(float)) for rows in checks.chunks(V))
+
+
+def as_alpha(spread: float, p: float) -> float:
+    """The spread, or 1 if the rows are all the same."""
     if spread and not 1e-300 < spread < 1e300:
         raise ValueError(
-            f"With p = {formula.p:g}, these rows' distances leave the range of float64. Rescale X."
+            f"With p = {p:g}, these rows' distances leave the range of float64. Rescale X."
         )
     return spread or 1.0
 
 
-def _on_sphere(degrees: Any, name: str) -> Array:
+def on_sphere(degrees: Any, name: str, first: int = 0) -> Array:
     """Unit vectors for (latitude, longitude) rows."""
     if degrees.shape[1] != 2 or checks.is_sparse(degrees):
         raise ValueError(
@@ -233,7 +236,7 @@ def _on_sphere(degrees: Any, name: str) -> Array:
     for column, (what, limit) in enumerate([("latitude", 90), ("longitude", 360)]):
         if len(bad := np.flatnonzero(np.abs(degrees[:, column].astype(float)) > limit)):
             raise ValueError(
-                f"{name} has the {what} {degrees[bad[0], column]:g} in row {bad[0]}. "
+                f"{name} has the {what} {degrees[bad[0], column]:g} in row {first + bad[0]}. "
                 "haversine takes degrees, latitude first and then longitude."
             )
     latitude, longitude = np.radians(degrees.T, dtype=float, order="C")

@@ -8,9 +8,11 @@ losses alone, so no constant ever swamps a difference. The functions here take f
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from handful.aliases import Array
 from handful.compiled import elementary  # noqa: F401  (teaches `math` to take lanes)
-from handful.compiled.jit import inline
+from handful.compiled.jit import inline, kernel
 from handful.compiled.lanes import WIDTH, Real, fma, largest, load, total, where, widen
 
 EARTH_RADIUS = 6371.0088  # km; the IUGG mean radius
@@ -92,6 +94,18 @@ def loss(formula: Formula, u: Real) -> Real:
     if formula.profile == SHALLOW:
         return -math.expm1(-u)
     return u
+
+
+@kernel
+def _losses_at(formula: Formula, separations: Array) -> None:
+    for i in range(len(separations)):
+        separations[i] = loss(formula, separations[i])
+
+
+def losses_at(formula: Formula, separations: Array) -> Array:
+    """`loss` of each separation, in a new array."""
+    _losses_at(formula, (losses := np.array(separations, float, order="C")).reshape(-1))
+    return losses
 
 
 @inline

@@ -203,7 +203,10 @@ def _stack(table: Table, j: int) -> Array:
 
 def standard_scale(X: Array, always: bool) -> tuple[Array, Array] | None:
     """Each column's mean and spread, if `always` or if the spreads differ more than tenfold."""
-    spread, varies = X.std(axis=0, dtype=float), X.min(axis=0) < X.max(axis=0)
-    if not varies.any() or not (always or spread[varies].max() > 10 * spread[varies].min()):
+    columns = X.mean(axis=0, dtype=float), X.std(axis=0, dtype=float), X.min(axis=0) < X.max(axis=0)
+    mean, spread, varies = np.asarray(np.stack(columns))  # a Dask array is read once
+    if not (varies := varies > 0).any() or not (
+        always or spread[varies].max() > 10 * spread[varies].min()
+    ):
         return None
-    return X.mean(axis=0, dtype=float), np.where(varies, spread, 1)
+    return mean, np.where(varies, spread, 1)

@@ -108,10 +108,8 @@ def _find_header(rows: list[list[str]], doubt: str) -> int | None:
 
     # The first row has numbers. They may yet be names: years, or 0, 1, 2 as pandas writes them.
     first, rest = [rows[0][j] for j in numeric], [[row[j] for j in numeric] for row in rows[1:]]
-    numbers, words = (
-        [cell for cell in first if is_number(cell)],
-        [cell for cell in first if not is_number(cell) and not is_missing(cell)],
-    )
+    numbers = [cell for cell in first if is_number(cell)]
+    words = [cell for cell in first if not is_number(cell) and not is_missing(cell)]
     years = all(re.fullmatch(r"(19|20)\d\d", cell.strip()) for cell in numbers)
     fractions_follow = any(
         is_number(cell) and not cell.strip().lstrip("-").isdecimal() for row in rest for cell in row

@@ -43,7 +43,7 @@ def read_table(name: str, dialect: Dialect = Dialect()) -> Table:
             if _starts(file, b"PAR1"):
                 from pyarrow import parquet
 
-                return _typed(parquet.ParquetFile(file).read(), source)
+                return typed_table(parquet.ParquetFile(file).read(), source)
             if _starts(file, b"PK\x03\x04") or _starts(file, b"\xd0\xcf\x11\xe0"):
                 return _sheet(file, source, dialect)
             return _text(file.read(), source, dialect)
@@ -107,7 +107,7 @@ def _json_lines(text: str, source: str) -> Table:
         name: _json_column(cells + [None] * (len(lines) - len(cells)))
         for name, cells in columns.items()
     }
-    return replace(_typed(pa.table(arrays), source), place=lambda row: f"line {lines[row]}")
+    return replace(typed_table(pa.table(arrays), source), place=lambda row: f"line {lines[row]}")
 
 
 def _compact(value: Any) -> Any:
@@ -131,7 +131,8 @@ def _json_column(cells: list[Any]) -> pa.Array:
         )
 
 
-def _typed(table: pa.Table, source: str) -> Table:
+def typed_table(table: pa.Table, source: str) -> Table:
+    """A table whose columns have types of their own."""
     if not table.num_rows or not table.num_columns:
         raise ValueError(f"{source} has no rows.")
     cells = [column.combine_chunks() for column in table.columns]
@@ -150,7 +151,9 @@ def _array(file: str | BinaryIO, source: str) -> Table:
             f"{source} is cut short, or holds Python objects, which are never unpickled ({error})."
         ) from error
     if array.dtype.names:
-        return _typed(pa.table({name: array[name].tolist() for name in array.dtype.names}), source)
+        return typed_table(
+            pa.table({name: array[name].tolist() for name in array.dtype.names}), source
+        )
     if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or not array.size:
         raise ValueError(
             f"{source} holds {array.dtype} of shape {array.shape}. "

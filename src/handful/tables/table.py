@@ -30,6 +30,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells[0] if self.matrix is None else self.matrix)
 
+    @property
+    def head(self) -> "Table":
+        """As much of the table as may be read to tell what its columns are."""
+        return self
+
     def column(self, j: int, rows: Array | None = None) -> pa.Array:
         """A column's cells, in all rows or in some."""
         if self.matrix is None:

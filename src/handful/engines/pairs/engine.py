@@ -226,18 +226,16 @@ class PairsEngine(Engine):
             else:
                 yield next(computed)
 
+    def _batches(self, rows: Array) -> Iterator[Array]:
+        """As many rows at a time as a strip has room for."""
+        fitting = self.room // (4 * self.coverage.bar.nbytes)
+        height = max(1, min(fitting, self.sweeper.side, 256))
+        return (rows[first : first + height] for first in range(0, len(rows), height))
+
     def _computed_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        targets = self.space.shape[1]
-        height = int(
-            np.clip(
-                self.room // (4 * targets * self.space.dtype.itemsize),
-                1,
-                min(self.sweeper.side, 256),
-            )
-        )
-        for first in range(0, len(rows), height):
-            for losses in self.sweeper.strip(rows[first : first + height]):
-                live = np.flatnonzero(losses < self.coverage.bar[:targets]).astype(np.int32)
+        for batch in self._batches(rows):
+            for losses in self.sweeper.strip(batch):
+                live = np.flatnonzero(losses < self.coverage.bar).astype(np.int32)
                 yield live, losses[live]
 
     def _exact_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
@@ -262,9 +260,15 @@ class PairsEngine(Engine):
 
     def add_all(self, rows: Array) -> list[float]:
         gains: list[float] = []
-        for targets, losses in self._exact_pairs(rows):
-            gains.append(deciding_gain(self.coverage, targets, losses, self.step))
-            self.step += 1
+        for batch in self._batches(rows):
+            if self.search.source == store.ASKED or isinstance(self.space, Graph):
+                for i, pairs in enumerate(self._exact_pairs(batch)):
+                    gains.append(deciding_gain(self.coverage, *pairs, self.step + i))
+            else:
+                strip, found = self.sweeper.strip(batch), np.empty(len(batch))
+                store.add_strip(self.search, strip, batch.astype(np.int64), self.step, found)
+                gains += found.tolist()
+            self.step += len(batch)
             self.resources.report("covering rows", len(gains), len(rows))
         return gains
 

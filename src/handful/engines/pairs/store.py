@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from handful.aliases import Array
-from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import WIDTH, aligned, fma, like, load, total
+from handful.compiled.jit import FALSE, inline, kernel
+from handful.compiled.lanes import WIDTH, aligned, bits, fma, like, load, lowest_bit, total
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import Queue, Ranking, pop, rank, sink
 from handful.similarities.dense import Vectors, exact_losses
@@ -110,6 +110,23 @@ def stored_gain(store: Store, search: Search, row: int, step: int, pick: bool) -
     return deciding_gain(search.coverage, targets, search.losses, step if pick else -1)
 
 
+@kernel
+def add_strip(search: Search, strip: Array, rows: Array, step: int, gains: Array) -> None:
+    """Pick these rows in order, given their tiles with all targets."""
+    for i, row in enumerate(rows):
+        count = 0
+        for j in range(0, strip.shape[1], WIDTH):
+            live = bits(load(strip, (i, j)) < load(search.coverage.bar, j))
+            while live:
+                target = j + lowest_bit(live)
+                search.targets[count], search.losses[count] = target, strip[i, target]
+                count += 1
+                live &= live - 1
+        if search.source == COMPUTED:
+            exact_losses(search.vectors, row, search.targets[:count], search.losses)
+        gains[i] = deciding_gain(search.coverage, search.targets[:count], search.losses, step + i)
+
+
 @inline
 def _same_rows(X: Array, a: int, b: int) -> bool:
     for j in range(X.shape[1]):  # noqa: SIM110  (numba has no generators here)
@@ -160,7 +177,7 @@ def advance(store: Store, search: Search, allowed: Array, step: int, width: int)
                 or search.source == STORED
                 or not _same_rows(search.vectors.A, row, last_row)
             ):
-                last_row, last_gain = row, stored_gain(store, search, row, step, np.False_)
+                last_row, last_gain = row, stored_gain(store, search, row, step, FALSE)
                 work += store.used[row] * (1 + search.vectors.A.shape[1] // 8) + 50
             settle_top(search, last_gain, 2 * step + 1)
     search.tally[WAITING] = waiting

@@ -157,11 +157,11 @@ class Sweeper:
         return tile
 
     def strip(self, candidates: Array) -> Array:
-        """The tiles of a few candidates with all targets, side by side."""
-        strip = np.empty((len(candidates), self.space.shape[1]), self.space.dtype)
+        """The tiles of a few candidates with all targets, side by side and in whole lanes."""
+        strip = aligned((len(candidates), len(self.coverage.bar)), self.space.dtype)
 
         def fill(span: slice) -> None:
-            strip[:, span] = self.tile(candidates, span)[:, : count(span)]
+            strip[:, span.start : padded(span.stop)] = self.tile(candidates, span)
 
         self.resources.run(fill, [(span,) for span in self.spans(len(candidates))])
         return strip
@@ -170,7 +170,7 @@ class Sweeper:
         """All targets, and the exact losses to them."""
         targets = np.arange(self.space.shape[1], dtype=np.int32)
         if self.space.exact:
-            return targets, self.strip(np.array([candidate]))[0].astype(float)
+            return targets, self.strip(np.array([candidate]))[0, : len(targets)].astype(float)
         step = max(1, (1 << 21) // self.space.A.shape[1])
         tasks = [(candidate, targets[j : j + step]) for j in range(0, len(targets), step)]
         return targets, np.concatenate(self.resources.run(self.space.losses, tasks))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handful.aliases import Array
-from handful.compiled.jit import inline, kernel
+from handful.compiled.jit import inline, int64, kernel
 from handful.compiled.lanes import WIDTH, aligned, largest, load, padded
 from handful.resources import Resources
 
@@ -51,7 +51,7 @@ def _halve(points: Array, order: Array, size: int, down_to: int) -> None:
     seed = 1
     while size > down_to:
         for start in range(0, len(points) - size // 2, size):
-            low, middle, high = np.int64(start), start + size // 2, min(start + size, len(points))
+            low, middle, high = int64(start), start + size // 2, min(start + size, len(points))
             axis, widest = 0, 0.0
             for j in range(points.shape[1]):
                 least = most = points[low, j]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from handful.aliases import Array
-from handful.compiled.jit import inline, kernel
+from handful.compiled.jit import FALSE, inline, int64, kernel
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import NEVER, Queue, Ranking, pop, push, rank, sink
 from handful.engines.tree.bounds import (
@@ -20,7 +20,7 @@ from handful.engines.tree.layout import LEAF, lift_bars
 from handful.similarities.dense import Vectors, exact_losses
 
 NONE_LEFT, NOT_YET = -1, -2
-_LOOK = np.False_  # a literal False would have numba compile `exact_gain` a second time
+_LOOK = FALSE  # a literal False would have numba compile `exact_gain` a second time
 
 # Work is counted in groups of 16 targets, each about 10 ns.
 _WORK_PER_CALL = 5_000_000  # then Python gets a turn, to notice Ctrl-C
@@ -67,7 +67,7 @@ def _fit(boxes: Boxes, scratch: Scratch, allowed: Array, start: int, stop: int) 
         low[j], high[j] = math.inf, -math.inf
     for i in range(start, stop):
         if allowed[boxes.rows[i]]:
-            lowest = min(lowest, np.int64(boxes.rows[i]))
+            lowest = min(lowest, int64(boxes.rows[i]))
             for j in range(dimensions):
                 low[j], high[j] = min(low[j], boxes.points[i, j]), max(high[j], boxes.points[i, j])
     is_point = True

@@ -1,0 +1,13 @@
+import pytest
+
+from handful import front
+from handful.approximate import shortlist, solving, workers
+
+
+@pytest.fixture
+def miniature(monkeypatch):
+    """Small inputs go through every step, in several blocks and cells."""
+    monkeypatch.setattr(front, "_approximating_pays", lambda f: True)
+    monkeypatch.setattr(workers, "_MOST_BLOCK", 700)
+    monkeypatch.setattr(shortlist, "_CELL", 200)
+    monkeypatch.setattr(solving, "_LEAST_LISTED", 100)
