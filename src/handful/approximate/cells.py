@@ -47,10 +47,10 @@ def divide(
         if not parents:
             break
         parts = [X[cell.rows] for cell in parents]
-        wanted = [(part, min(len(part) // size, _MOST_BRANCHES)) for part in parts]
-        centres = find_centres(wanted, similarity, workers, rng)
+        counts = [min(len(part) // size, _MOST_BRANCHES) for part in parts]
+        centres = find_centres(parts, counts, similarity, workers, rng)
         parts += [] if own else [V[cell.targets] for cell in parents]
-        members = sort_into_cells(list(zip(parts, centres * 2, strict=False)), similarity, workers)
+        members = sort_into_cells(parts, centres if own else centres * 2, similarity, workers)
         for parent, *sides in zip(parents, members, members[-len(parents) :], strict=False):
             for i, j in zip(*sides, strict=True):
                 stuck = len(i) > 0.9 * len(parent.rows)
@@ -66,14 +66,15 @@ def divide(
 
 
 def find_centres(
-    parts: Sequence[tuple[Part, int]],
+    parts: Sequence[Part],
+    counts: Sequence[int],
     similarity: Similarity,
     workers: Workers,
     rng: np.random.Generator,
 ) -> list[Any]:
     """Up to so many centres for each part."""
     tasks = []
-    for part, wanted in parts:
+    for part, wanted in zip(parts, counts, strict=True):
         size = min(len(part), _SAMPLE_PER_CELL * wanted, workers.block)
         count = max(1, min(wanted, size // _LEAST_PER_CELL))
         sample = np.sort(rng.choice(len(part), size, replace=False))
@@ -107,22 +108,18 @@ def nearest_cells(
 
 
 def sort_into_cells(
-    parts: Sequence[tuple[Part, Any]], similarity: Similarity, workers: Workers
+    parts: Sequence[Part], centres: Sequence[Any], similarity: Similarity, workers: Workers
 ) -> list[list[Array]]:
     """For each part and each of its centres, the positions in the part of the rows nearest to it."""
-    blocks = [workers.blocks(len(part)) for part, _ in parts]
-    tasks = [
-        (part[rows], centres, similarity)
-        for (part, centres), own in zip(parts, blocks, strict=True)
-        for rows in own
-    ]
+    tasks, blocks = [], [workers.blocks(len(part)) for part in parts]
+    for part, own, runs in zip(parts, centres, blocks, strict=True):
+        tasks += [(part[run], own, similarity) for run in runs]
     found = iter(workers.run("sorting rows into cells", nearest_cells, tasks))
     return [
         split_by(
-            np.concatenate([np.empty(0, np.int32), *(next(found)[:, 0] for _ in own)]),
-            centres.shape[0],
+            np.concatenate([np.empty(0, int), *(next(found)[:, 0] for _ in runs)]), own.shape[0]
         )
-        for (_, centres), own in zip(parts, blocks, strict=True)
+        for own, runs in zip(centres, blocks, strict=True)
     ]
 
 

@@ -70,12 +70,13 @@ class DaskWorkers(Workers):
         }
         turn = dask.delayed(_turn)
         results: list[Any] = []
-        for task in tasks:
+        for number, task in enumerate(tasks):
             previous: Task = ()
             for more in across:
                 arguments = (*(lazy[id(item)] for item in (*task, *more)), *previous)
                 key = f"{work.__name__.strip('_')}-{uuid.uuid4()}"
-                previous = (turn(work, self.task_bytes, *arguments, dask_key_name=key),)
+                with dask.annotate(priority=-number):  # callers put their longest tasks first
+                    previous = (turn(work, self.task_bytes, *arguments, dask_key_name=key),)
             results += previous
         return self._gather(stage, results)
 

@@ -68,7 +68,9 @@ def offer(
 ) -> None:
     """Offer these candidates to these targets. `names` has what the heaps call each candidate."""
     side = 256 if resources.room(64 << 20) < 64 << 20 else 512
-    cells, targets = aligned(side * side, space.dtype), numbers(targets)
+    whole, targets = isinstance(targets, slice), numbers(targets)
+    size = min(side, count(candidates)) * min(side, padded(len(targets)))
+    cells = aligned(size, space.dtype)
     for j in range(0, len(targets), side):
         some = targets[j : j + side]
         bar = np.full(padded(len(some)), -np.inf, space.dtype)
@@ -76,7 +78,7 @@ def offer(
         for i in range(candidates.start, candidates.stop, side):
             rows = slice(i, min(i + side, candidates.stop))
             tile = cells[: count(rows) * len(bar)].reshape(-1, len(bar))
-            space.fill(rows, some, tile)
+            space.fill(rows, slice(some[0], some[-1] + 1) if whole else some, tile)
             _offer(tile, names[rows], some, bar, nearest)
         resources.report("comparing rows", j, len(targets))
 

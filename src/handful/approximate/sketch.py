@@ -9,11 +9,14 @@ from handful.aliases import Array
 from handful.approximate.cells import find_centres, nearest_cells, sort_into_cells, split_by
 from handful.approximate.nearest import Nearest, nearness, none_yet, offer
 from handful.approximate.sharded import Sharded
-from handful.approximate.workers import Part, Workers
+from handful.approximate.workers import Task, Workers
 from handful.objectives.facility_location import FacilityLocation
 from handful.resources import Resources
 from handful.similarities.catalogue import Similarity
 from handful.similarities.formula import losses_at
+
+Tier = tuple[Array, int]
+"""Some positions in the list, and how many of them a target sees."""
 
 PAIR_BYTES = 28  # the most that a pair of the graph takes at any time
 
@@ -24,26 +27,25 @@ _CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 12, 24
 def sketch(
     f: Sharded,
     listed: Array,
-    tiers: Sequence[tuple[Array, int]],
+    tiers: Sequence[Tier],
     most_targets: int,
     workers: Workers,
     rng: np.random.Generator,
 ) -> FacilityLocation:
     """The objective of the listed rows, in which a target sees only the nearest few of each tier.
 
-    A tier is some positions in the list, and how many of them a target sees. A target counts as
-    covered from the start as well as the farthest that it sees would cover it.
+    A target counts as covered from the start as well as the farthest that it sees would cover it.
     """
     from scipy.sparse import csc_array
 
     targets, weight = _sample(f, listed, most_targets, rng)
     top, covered = f.survey(workers), f.covered(workers)
-    blocks = workers.blocks(len(targets), 40 * max(few for _, few in tiers) + 16 * _PROBES)
-    parts = [f.V[targets[block]] for block in blocks]
-    found = [_look(f, listed, tier, few, parts, workers, rng) for tier, few in tiers]
-    columns = []
+    blocks = workers.blocks(len(targets), 40 * sum(few for _, few in tiers) + 16 * _PROBES)
+    indexes, pieces = _index(f, listed, tiers, workers, rng)
+    tasks = [(f.V[targets[block]], f.similarity, indexes) for block in blocks]
+    found, columns = workers.run("comparing near rows", _search, tasks, pieces), []
     for block in blocks:
-        losses, places = map(np.hstack, zip(*(each.pop(0) for each in found), strict=True))
+        losses, places = map(np.hstack, zip(*found.pop(0)[1], strict=True))
         losses = losses_at(f.formula, losses) if f.formula else losses
         floor = losses.max(axis=1, where=places >= 0, initial=-np.inf)
         floor = floor if covered is None else np.minimum(floor, top - covered[targets[block]])
@@ -74,7 +76,6 @@ def _sample(f: Sharded, listed: Array, most: int, rng: np.random.Generator) -> t
 class _Index(NamedTuple):
     """How a target finds the rows of a tier that it is compared with."""
 
-    similarity: Similarity
     centres: Any  # of the tier's cells; None if it is one cell
     probes: int  # how many cells it looks in
     few: int
@@ -83,61 +84,62 @@ class _Index(NamedTuple):
 class _Piece(NamedTuple):
     """A run of a tier that is sorted by cell."""
 
+    tier: int
     places: Array  # in the list
     cells: Array
     ends: Array  # of each of those cells, within the run
 
 
-def _look(
-    f: Sharded,
-    listed: Array,
-    tier: Array,
-    few: int,
-    targets: list[Part],
-    workers: Workers,
-    rng: np.random.Generator,
-) -> list[Nearest]:
-    """For each block of targets, its nearest rows in a tier."""
-    rows, index = f.X[listed[tier]], _Index(f.similarity, None, 1, few)
-    count, share = round(_CELLS_PER_ROOT * len(tier) ** 0.5), _SEEN_PER_KEPT * few / len(tier)
-    members = [np.arange(len(tier))]
-    if count >= 2 * _PROBES and share <= 0.5:
-        centres = find_centres([(rows, count)], f.similarity, workers, rng)[0]
-        members = sort_into_cells([(rows, centres)], f.similarity, workers)[0]
-        filled = np.flatnonzero(list(map(len, members)))
-        probes = min(max(_PROBES, int(share * len(filled))), len(filled))
-        index = index._replace(centres=centres[filled], probes=probes)
-        members = [members[i] for i in filled]
-    places = tier[np.concatenate(members)].astype(np.int32)
-    cell = np.repeat(np.arange(len(members)), list(map(len, members)))
-    pieces = []
-    for run in (slice(i, i + workers.block) for i in range(0, len(tier), workers.block)):
-        cells, sizes = np.unique(cell[run], return_counts=True)
-        pieces.append((f.X[listed[places[run]]], _Piece(places[run], cells, np.cumsum(sizes))))
-    tasks = [(block, index) for block in targets]
-    return [nearest for _, nearest in workers.run("comparing near rows", _search, tasks, pieces)]
+def _index(
+    f: Sharded, listed: Array, tiers: Sequence[Tier], workers: Workers, rng: np.random.Generator
+) -> tuple[list[_Index], list[Task]]:
+    """Each tier's index, and the pieces of them all with their rows."""
+    indexes = [_Index(None, 1, few) for _, few in tiers]
+    members = [[tier] for tier, _ in tiers]
+    counts = [round(_CELLS_PER_ROOT * len(tier) ** 0.5) for tier, _ in tiers]
+    shares = [_SEEN_PER_KEPT * few / len(tier) for tier, few in tiers]
+    large = [t for t, count in enumerate(counts) if count >= 2 * _PROBES and shares[t] <= 0.5]
+    rows = [f.X[listed[tiers[t][0]]] for t in large]
+    centres = find_centres(rows, [counts[t] for t in large], f.similarity, workers, rng)
+    sorted_rows = sort_into_cells(rows, centres, f.similarity, workers)
+    for t, own, cells in zip(large, centres, sorted_rows, strict=True):
+        filled = np.flatnonzero(list(map(len, cells)))
+        probes = min(max(_PROBES, int(shares[t] * len(filled))), len(filled))
+        indexes[t] = _Index(own[filled], probes, tiers[t][1])
+        members[t] = [tiers[t][0][cells[i]] for i in filled]
+    pieces: list[Task] = []
+    for t, cells in enumerate(members):
+        places = np.concatenate(cells).astype(np.int32)
+        cell = np.repeat(np.arange(len(cells)), list(map(len, cells)))
+        for run in (slice(i, i + workers.block) for i in range(0, len(places), workers.block)):
+            present, sizes = np.unique(cell[run], return_counts=True)
+            piece = _Piece(t, places[run], present, np.cumsum(sizes))
+            pieces.append((f.X[listed[places[run]]], piece))
+    return indexes, pieces
 
 
 def _search(
     resources: Resources,
     block: Any,
-    index: _Index,
+    similarity: Similarity,
+    indexes: list[_Index],
     rows: Any,
     piece: _Piece,
-    so_far: tuple[Array, Nearest] | None = None,
-) -> tuple[Array, Nearest]:
-    """Offer a piece of a tier to a block of targets: (the cells that each looks in, its nearest)."""
-    if so_far:  # a task that is run again must find its input unchanged
-        probed, nearest = so_far[0], Nearest(*(array.copy() for array in so_far[1]))
+    so_far: tuple[Array, list[Nearest]] | None = None,
+) -> tuple[Array, list[Nearest]]:
+    """Offer a piece to a block of targets: (the cells that each looks in, its nearest by tier)."""
+    index = indexes[piece.tier]
+    probed, found = so_far or (np.empty(0), [])
+    if piece.tier < len(found):  # a task that is run again must find its input unchanged
+        nearest = Nearest(*(array.copy() for array in found[-1]))
     else:
         probed = np.zeros((block.shape[0], 1), np.int32)
         nearest = none_yet(len(probed), index.few)
         if index.centres is not None:
-            probed = nearest_cells(resources, block, index.centres, index.similarity, index.probes)
-    space = nearness(rows, block, index.similarity).cached(resources.room(1 << 62) // 3)
+            probed = nearest_cells(resources, block, index.centres, similarity, index.probes)
+    space = nearness(rows, block, similarity).cached(resources.room(1 << 62) // 3)
     askers = split_by(probed.ravel(), piece.cells[-1] + 2)
     for cell, start, end in zip(piece.cells, [0, *piece.ends], piece.ends, strict=False):
-        offer(
-            space, slice(start, end), piece.places, askers[cell] // index.probes, nearest, resources
-        )
-    return probed, nearest
+        targets = slice(0, len(probed)) if index.centres is None else askers[cell] // index.probes
+        offer(space, slice(start, end), piece.places, targets, nearest, resources)
+    return probed, [*found[: piece.tier], nearest]

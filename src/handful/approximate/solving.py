@@ -21,7 +21,7 @@ from handful.selection import Selection
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
 _SURPLUS, _LEAST_SURPLUS = 6, 2  # listed rows for each pick
-_LEAST_LISTED, _WORTH_CUTTING = 1500, 0.5
+_LEAST_LISTED, _WORTH_CUTTING = 1500, 0.3
 _REACH = 3  # a target sees as many rows of each tier as would hold this many picks
 _TARGETS_PER_PICK, _LEAST_TARGETS = 1000, 10_000
 

@@ -1,5 +1,6 @@
 """Dense vectors: quick lower bounds on a tile of losses, and exact losses of chosen pairs."""
 
+import threading
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -113,6 +114,28 @@ def native(X: Array, dtype: Any) -> Array:
     return view
 
 
+_scratch = threading.local()
+_MOST_SCRATCH = 2 << 20
+
+
+def _borrowed(side: str, shape: tuple[int, int], dtype: np.dtype[Any]) -> Array:
+    """Room for one side's rows during one tile. A new array would be paged in afresh each time."""
+    size = shape[0] * shape[1] * dtype.itemsize
+    if not 1 << 16 < size <= _MOST_SCRATCH:
+        return np.empty(shape, dtype)
+    if len(getattr(_scratch, side, ())) < size:
+        setattr(_scratch, side, np.empty(size, np.uint8))
+    return getattr(_scratch, side)[:size].view(dtype).reshape(shape)
+
+
+def _taken(side: str, prepared: tuple[Array, Array], rows: Rows) -> tuple[Array, Array]:
+    X, terms = prepared
+    if isinstance(rows, slice):
+        return X[rows], terms[rows]
+    out = _borrowed(side, (len(rows), X.shape[1]), X.dtype)
+    return X.take(rows, axis=0, out=out, mode="clip"), terms[rows]  # "raise" would make a copy
+
+
 def _is_mapped(X: Any) -> bool:
     while isinstance(X, np.ndarray) and not isinstance(X, np.memmap):
         X = X.base
@@ -163,14 +186,15 @@ class Dense(RowSpace):
         a, b, c = np.asarray(self.V[rows] * self.v_scale[rows, None], np.float64)
         return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))  # their median
 
-    def _prepare(self, X: Array, scale: Array, rows: Rows) -> tuple[Array, Array]:
+    def _prepare(self, X: Array, scale: Array, rows: Rows, side: str = "") -> tuple[Array, Array]:
         """Centred rows in the tiles' precision, and each row's term in `_from_products`.
 
         A sum of d products is off by at most d ε ‖a‖ ‖v‖ / 2 (Higham, Accuracy and Stability of
         Numerical Algorithms, §3.1). The terms give that much away, so a tile errs low.
         """
         scale = scale[rows]
-        out, squares = np.empty((len(scale), self.dimensions), self.dtype), np.empty(len(scale))
+        shape, squares = (len(scale), self.dimensions), np.empty(len(scale))
+        out = _borrowed(side, shape, self.dtype) if side else np.empty(shape, self.dtype)
         _shift(native(X[rows], self._lossless), scale, self._centre, out, squares)
         precision = np.finfo(self.dtype)
         margin = (self.dimensions / 2 + 8) * float(precision.eps)
@@ -251,11 +275,11 @@ class Dense(RowSpace):
 
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
         if self._prepared:
-            A, a_terms = (array[candidates] for array in self._prepared[0])
-            V, v_terms = (array[targets] for array in self._prepared[1])
+            A, a_terms = _taken("A", self._prepared[0], candidates)
+            V, v_terms = _taken("V", self._prepared[1], targets)
         else:
-            A, a_terms = self._prepare(self.A, self.a_scale, candidates)
-            V, v_terms = self._prepare(self.V, self.v_scale, targets)
+            A, a_terms = self._prepare(self.A, self.a_scale, candidates, "A")
+            V, v_terms = self._prepare(self.V, self.v_scale, targets, "V")
         if self.formula.geometry in (formulas.SQUARES, formulas.PRODUCT):
             np.matmul(A, V.T, out=tile[:, : len(V)])
             tile[:, len(V) :] = 0

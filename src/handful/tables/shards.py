@@ -53,11 +53,10 @@ def _outline(path: Path) -> tuple[int, list[str]]:
 def _read(path: Path, names: list[str]) -> tuple[Table, list[int]]:
     """A shard with at least these columns, and where they are."""
     if path.suffix.lower() == ".npy":
-        table = read_table(str(path))
-    else:
-        with parquet.ParquetFile(path) as file:
-            table = typed_table(file.read(names, use_threads=False), str(path))
-    return table, [table.find(name) for name in names]
+        return read_table(str(path)), list(map(int, names))
+    with parquet.ParquetFile(path) as file:
+        table = typed_table(file.read(names, use_threads=False), str(path))
+    return table, list(map(table.names.index, names))
 
 
 def _cells(path: Path, names: list[str], rows: Array | None) -> pa.Table:
