@@ -8,6 +8,7 @@ nav:
   - guide.md
   - recipes.md
   - command.md
+  - approximate.md
   - objectives.md
   - optimality.md
   - lab.md

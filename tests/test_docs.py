@@ -21,7 +21,7 @@ EXAMPLES = {
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
+    names = {"__name__": "__main__"}
     exec("\n".join(EXAMPLES[page]), names)
     pyplot.close("all")
     assert any(isinstance(value, handful.Selection) for value in names.values())

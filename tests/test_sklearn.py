@@ -31,6 +31,13 @@ def test_the_estimator_agrees_with_the_function(similarity):
     assert np.allclose(model.transform(rows[:50]).min(axis=1), nearest[:50])
 
 
+def test_refining_and_approximating():
+    refined = Exemplars(9, refine=True).fit(X)
+    assert refined.indices_.tolist() == list(handful.select(X, 9, refine=True))
+    assert refined.selection_.cost < Exemplars(9).fit(X).selection_.cost
+    assert "9 approximate picks" in repr(Exemplars(9, approximate=True).fit(X).selection_)
+
+
 def test_resampling():
     frame = pd.DataFrame(X, columns=list("abcde"))
     y = pd.Series(X[:, 0] > np.quantile(X[:, 0], 0.8))

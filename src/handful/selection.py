@@ -62,7 +62,8 @@ class Selection:
     def __repr__(self) -> str:
         first = ", ".join([*map(str, self.indices[:5]), *["..."] * (len(self) > 5)])
         cost = "" if self.cost is None else f", cost={self.cost:.6g}"
-        return f"Selection({len(self):,} picks [{first}], value={self.value:.6g}{cost}; {self.stop_reason})"
+        picks = f"{len(self):,} {'' if self.exact else 'approximate '}picks [{first}]"
+        return f"Selection({picks}, value={self.value:.6g}{cost}; {self.stop_reason})"
 
     def by_group(self) -> dict[Hashable, Array]:
         """The row numbers picked from each group that has any, in the order picked."""

@@ -37,6 +37,8 @@ class ExemplarSampler(BaseEstimator):
             each training sample, as elsewhere in scikit-learn.
         caps: How `fit_resample` splits the rows between classes: "proportional", "equal" (which
             balances them), an integer or a mapping.
+        refine: As in `select`.
+        approximate: As in `select`.
         memory: As in `select`.
         threads: As in `select`.
 
@@ -51,12 +53,16 @@ class ExemplarSampler(BaseEstimator):
         *,
         similarity: Similarity = "euclidean",
         caps: Any = "proportional",
+        refine: bool = False,
+        approximate: bool = False,
         memory: int | str | None = None,
         threads: int | None = None,
     ) -> None:
         self.n_exemplars = n_exemplars
         self.similarity = similarity
         self.caps = caps
+        self.refine = refine
+        self.approximate = approximate
         self.memory = memory
         self.threads = threads
 
@@ -86,6 +92,8 @@ class ExemplarSampler(BaseEstimator):
             self.n_exemplars,
             similarity=self.similarity_,
             sample_weight=weight,
+            refine=self.refine,
+            approximate=self.approximate,
             memory=self.memory,
             threads=self.threads,
             **grouping,
@@ -105,14 +113,10 @@ class ExemplarSampler(BaseEstimator):
                 f"y has {len(y):,} rows, and X has {np.shape(X)[0]:,}. They must match."
             )
         classes = type_of_target(y) in ("binary", "multiclass")
-        self._select(
-            X,
-            sample_weight,
-            **{"groups": np.ravel(y), "caps": self.caps, "within_groups": True} if classes else {},
-        )
-        return _safe_indexing(
-            X.tocsr() if hasattr(X, "tocsr") else X, self.indices_
-        ), _safe_indexing(y, self.indices_)
+        grouping = {"groups": np.ravel(y), "caps": self.caps, "within_groups": True}
+        self._select(X, sample_weight, **grouping if classes else {})
+        rows = X.tocsr() if hasattr(X, "tocsr") else X
+        return _safe_indexing(rows, self.indices_), _safe_indexing(y, self.indices_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

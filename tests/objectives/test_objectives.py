@@ -17,6 +17,7 @@ from handful import Knapsack, Matroid, Partition, maximize
 N = 36
 RNG = np.random.default_rng(0)
 X, WIDE, SCORES = blobs(N), blobs(N, 18), RNG.normal(size=N)
+WITH_ZEROS = blobs(N, 5) * (np.arange(N) % 20 > 0)[:, None]
 LOPSIDED = RNG.random((N, N)) * (RNG.random((N, N)) < 0.6)
 AMOUNTS, WEIGHTS = RNG.random((N, 25)) * (RNG.random((N, 25)) < 0.2), RNG.random(25)
 GROUPS, SOURCES, COSTS = np.arange(N) % 3, RNG.integers(4, size=N), RNG.uniform(0.2, 3, N)
@@ -65,6 +66,14 @@ GRID = {
         COSINE.value,
     ),
     "graph cut": (lambda: handful.GraphCut(X), cut(matrix(X, "euclidean"), 0.5)),
+    "graph cut, cosine": (
+        lambda: handful.GraphCut(WITH_ZEROS, similarity="cosine"),
+        cut(matrix(WITH_ZEROS, "cosine"), 0.5),
+    ),
+    "graph cut, shifted": (
+        lambda: handful.GraphCut(X + 1e8, similarity="sqeuclidean"),
+        cut(matrix(X + 1e8, "sqeuclidean"), 0.5),
+    ),
     "graph cut, falling": (
         lambda: handful.GraphCut(LOPSIDED, similarity="precomputed", redundancy=3),
         cut(LOPSIDED, 3),
@@ -81,6 +90,10 @@ GRID = {
         volume(matrix(WIDE, "weighted-squared-cosine"), 0.1),
     ),
     "saturated": (lambda: handful.SaturatedCoverage(X), saturated(matrix(X, "euclidean"), 0.1)),
+    "saturated, squared cosine": (
+        lambda: handful.SaturatedCoverage(WITH_ZEROS, similarity="squared-cosine"),
+        saturated(matrix(WITH_ZEROS, "squared-cosine"), 0.1),
+    ),
     "saturated, lopsided": (
         lambda: handful.SaturatedCoverage(LOPSIDED, similarity="precomputed", saturation=0.2),
         saturated(LOPSIDED, 0.2),

@@ -26,9 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # Python flushes again at exit
+        # Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         return 130
@@ -40,6 +39,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return 2
     except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
-        say(f"handful: {error or 'out of memory'}")
+        say(f"handful: {str(error) or 'out of memory'}")
         return 2
     return 0

@@ -52,8 +52,8 @@ def _select(arguments: Namespace) -> None:
     picks, sentence = job.select()
 
     summary, comparison = [*loader.notes, sentence], None
-    if arguments.certify:
-        summary.append(str(job.certify(picks)))
+    proof = [str(job.certify(picks))] if arguments.certify else []
+    summary += proof
     if len(picks) and (arguments.report or not arguments.quiet):
         comparison = job.compare(picks)
         summary.append(comparison.sentence())
@@ -66,9 +66,7 @@ def _select(arguments: Namespace) -> None:
         write_report(
             arguments.report, data, covered, picks, job.groups, comparison, summary, degrees
         )
-    for line in (
-        summary if not arguments.quiet else summary[len(loader.notes) + 1 :][: arguments.certify]
-    ):
+    for line in proof if arguments.quiet else summary:
         say(line)
     _write_picks(data, picks, arguments.output)
 

@@ -45,13 +45,16 @@ class FeatureBased(Objective):
 def _gains(
     X: Amounts, shape: int, cap: float, totals: Array, roots: Array, rows: Array, out: Array
 ) -> None:
-    """Each difference of φ is written so that nothing cancels."""
+    """Each difference of φ is written so that no more than four of its digits cancel."""
     for i, row in enumerate(rows):
         gain = 0.0
         for at in range(np.uint64(X.start[row]), np.uint64(X.start[row + 1])):
             j, x = X.columns[at], X.values[at]
             if shape == _SQRT:
-                rise = x / (math.sqrt(totals[j] + x) + roots[j])
+                root = math.sqrt(totals[j] + x)
+                rise = root - roots[j]
+                if rise < 1e-4 * root:  # dividing every time would double the cost
+                    rise = x / (root + roots[j])
             elif shape == _LOG1P:
                 rise = math.log1p(x / (1 + totals[j]))
             else:
@@ -64,7 +67,7 @@ class _Totals(State):
     def __init__(self, ranking: Ranking, f: FeatureBased) -> None:
         super().__init__(ranking)
         self.amounts, self.totals = f.amounts, np.zeros(len(f.amounts.weight))
-        self.roots = np.full(len(self.totals), 1e-300)  # so that a stored zero is not 0 / 0
+        self.roots = np.zeros(len(self.totals))
         self.fixed = (f.amounts, f.shape, f.cap, self.totals, self.roots)
         self.kernel = direct(_gains, *self.fixed, np.empty(0, np.int64), self.totals)
 
@@ -75,5 +78,5 @@ class _Totals(State):
     def add(self, row: int) -> float:
         gain, (columns, values) = float(self.gains(np.array([row]))[0]), self.amounts.row(row)
         self.totals[columns] += values
-        self.roots[columns] = np.sqrt(self.totals[columns]) + 1e-300
+        self.roots[columns] = np.sqrt(self.totals[columns])
         return gain

@@ -62,7 +62,9 @@ class Similarities:
         if isinstance(self.space, Graph):
             start, _, losses = self.space.pairs()
             return np.bincount(np.repeat(self.all, np.diff(start)), self.top - losses, self.f.n)
-        return np.maximum(self._sweep(1)[0] + self.f.n * self.top, 0)
+        losses = self.space.summed_losses()
+        losses = -self._sweep(1)[0] if losses is None else losses
+        return np.maximum(self.f.n * self.top - losses, 0)
 
     def losses(self, a: int) -> Array:
         """Row a, as losses."""

@@ -1,6 +1,7 @@
 """Dense vectors: quick lower bounds on a tile of losses, and exact losses of chosen pairs."""
 
 import threading
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -306,6 +307,29 @@ class Dense(RowSpace):
             chunk = Vectors(self.formula, a, self.a_scale[one], V, self.v_scale[rows])
             _exact_losses(chunk, 0, np.arange(len(rows), dtype=np.int32), out[i : i + step])
         return out
+
+    def summed_losses(self) -> Array | None:
+        """Where the loss is linear in u, from the targets' moments."""
+        geometry, (_, m) = self.formula.geometry, self.shape
+        if self.formula.profile not in (formulas.LINEAR, formulas.ANGLE):
+            return None
+
+        def blocks(X: Array, scale: Array) -> Iterator[Array]:
+            return (X[rows] * scale[rows, None] - self._centre for rows in chunks(X))
+
+        if geometry == formulas.SQUARES:  # Σ ‖a - v‖² = m ‖a - mean‖² + Σ ‖v - mean‖²
+            mean = sum(V.sum(axis=0) for V in blocks(self.V, self.v_scale)) / m
+            own, theirs = (  # a zero row is at right angles to every row
+                np.concatenate([np.square(X - mean).sum(axis=1) for X in blocks(rows, scale)])
+                + (scale == 0)
+                for rows, scale in ((self.A, self.a_scale), (self.V, self.v_scale))
+            )
+            return formulas.losses_at(self.formula, m * own + theirs.sum())
+        if geometry == formulas.PRODUCT and self.dimensions < min(m // 4, 1024):
+            gram = sum(V.T @ V for V in blocks(self.V, self.v_scale))  # Σ ⟨a, v⟩² = aᵀ VᵀV a
+            sums = [np.einsum("ij,ij->i", A @ gram, A) for A in blocks(self.A, self.a_scale)]
+            return formulas.losses_at(self.formula, -np.concatenate(sums))
+        return None
 
     def farthest_among(self, candidates: Array, targets: Array) -> float:
         if len(candidates) > 4:  # a float64 tile is right to 13 digits about which row it is

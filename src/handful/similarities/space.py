@@ -86,6 +86,10 @@ class Space(ABC):
         """The largest exact loss between these rows."""
         return float(self.tile(candidates, targets).max())
 
+    def summed_losses(self) -> Array | None:
+        """Each candidate's summed loss, if a closed form gives that without visiting the pairs."""
+        return None
+
     def tile(self, candidates: Rows, targets: Rows) -> Array:
         """The losses, in a new array."""
         width = count(targets)
