@@ -44,9 +44,7 @@ class Ascent:
         parts = 1 if len(core.by_target) < 1 << 20 else 2 if len(core.by_target) < 1 << 23 else 8
         self.spans = list(pairwise(np.linspace(0, len(prices), parts + 1).astype(int).tolist()))
         self.heading, self.mean_prices = np.zeros(len(prices)), self.prices.copy()
-        self.popularity = np.zeros(
-            len(core.bonus)
-        )  # how often each candidate has been chosen lately
+        self.popularity = np.zeros(len(core.bonus))  # how often each was chosen lately
         self.bound, self.best_prices = -np.inf, self.prices
         self.profits = core.bonus
 

@@ -19,7 +19,7 @@ from handful.optimum.core import Core
 _NEAREST = np.dtype(
     [("first", "i4"), ("first_loss", "f4"), ("second_loss", "f4"), ("weight", "f4")]
 )
-_SIDEWAYS_SWEEPS = 8
+_SIDEWAYS_SWEEPS, _MOST_SWEEPS = 8, 200  # rounding could otherwise let swaps go round in a circle
 _WORK_PER_CALL = 20_000_000
 
 
@@ -33,9 +33,7 @@ class Seats(NamedTuple):
     relief: Array  # by seat: how much of that the candidate at hand would undo
     touched: Array  # the seats with any relief
     counts: Array  # by group
-    cheapest: (
-        Array  # by group, the seat of least removal; last, that of the groups above their floor
-    )
+    cheapest: Array  # by group, the seat of least removal; last, of the groups above their floor
 
 
 @inline
@@ -181,7 +179,8 @@ def improve(core: Core, picks: Array, in_time: Callable[[], bool]) -> Optimum:
     _sit(core, seats)
     turn, failures, enough = 0, 0, 1e-9 * len(core.weight) / k
     # Swaps that change nothing are made too for a while: with many ties, they lead to ones that help.
-    for least, turns in ((-enough, _SIDEWAYS_SWEEPS * candidates), (enough, -1)):
+    for least, sweeps in ((-enough, _SIDEWAYS_SWEEPS), (enough, _MOST_SWEEPS)):
+        turns = sweeps * candidates
         while failures < candidates and turns and in_time():
             turn, failures, turns = _swap_on(core, seats, turn, failures, least, turns)
     losses = seats.nearest["first_loss"].astype(float)

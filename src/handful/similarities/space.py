@@ -41,9 +41,7 @@ class Space(ABC):
     pair_nanos: float = 2.0  # about how long a pair takes in a tile
     wide_tiles: bool = False  # whether a slice of targets borrows nothing
     own_loss: float | None = None  # from any row to itself, if that is known and the least it gets
-    far_share: float = (
-        1.0  # the farthest pair's entry in a tile is at least this share of any other
-    )
+    far_share: float = 1.0  # in a tile, the farthest pair has at least this share of any entry
 
     @abstractmethod
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:

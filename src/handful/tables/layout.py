@@ -16,13 +16,7 @@ from handful.tables.table import Table
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 SPACES = " "
-_DELIMITERS = (
-    "\t",
-    ";",
-    "|",
-    ",",
-    SPACES,
-)  # on a tie the earlier wins, since cells may hold the later
+_DELIMITERS = ("\t", ";", "|", ",", SPACES)  # on a tie the earlier wins: cells may hold the later
 _HEAD = 200  # the layout is judged by this many records
 _BATCH = 1 << 16
 
@@ -214,9 +208,8 @@ def _names_above(above: Record, rows: list[list[str]], source: str) -> list[str]
         return names[1:]
     if len(names) > width == _filled(names) == _filled(names[:width]):
         return names[:width]
-    if (
-        len(names) == width - 1 == _filled(names) > 1
-    ):  # rows end in a delimiter, or start with R's row names
+    if len(names) == width - 1 == _filled(names) > 1:
+        # Rows end in a delimiter, or start with R's row names.
         return ["", *names] if any(row[-1].strip() for row in rows) else [*names, ""]
     return None
 
