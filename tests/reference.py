@@ -104,31 +104,21 @@ class Textbook:
         for row, reported in zip(picks.indices.tolist(), picks.gains, strict=True):
             first = self.is_distance and not chosen and self.start is None
             # The first pick of a distance similarity is judged without the constant.
-            gains = (self.S if first else np.maximum(self.S - cover, 0)) @ self.weight
+            rivals = np.arange(len(self.S)) if greedy else [row]
+            allowed = [a for a in rivals if self.eligible[a] and a not in chosen and allows(chosen, a)]
+            assert row in allowed
+            gains, S = np.zeros(len(self.S)), self.S[allowed]
+            gains[allowed] = (S if first else np.maximum(S - cover, 0)) @ self.weight
             gains = factor * gains + scores
-            allowed = [
-                a for a in np.flatnonzero(self.eligible) if a not in chosen and allows(chosen, a)
-            ]
             best = gains[allowed].max()
             noise = 1e-14 * np.abs(np.maximum(cover, self.S[row])) @ self.weight + 1e-20 * (
                 not self.is_distance
             )
-            noise += (
-                1e-11 * self.weight.sum() * (self.is_distance and self.constant > 1e3)
-            )  # km on a globe
-            assert row in allowed
-            assert not greedy or gains[row] >= best - 1e-9 * abs(best) - noise, (
-                len(chosen),
-                row,
-                gains[row],
-                best,
-            )
+            on_globe = self.is_distance and self.constant > 1e3
+            noise += 1e-11 * self.weight.sum() * on_globe
+            assert gains[row] >= best - 1e-9 * abs(best) - noise, (len(chosen), row)
             whole = gains[row] + first * factor * self.constant * self.weight.sum()
-            assert abs(reported - whole) <= 1e-9 * max(abs(whole), abs(best)) + noise, (
-                len(chosen),
-                reported,
-                whole,
-            )
+            assert abs(reported - whole) <= 1e-9 * max(abs(whole), abs(best)) + noise, len(chosen)
             chosen.append(row)
             cover = self.cover(chosen) if len(chosen) == 1 else np.maximum(cover, self.S[row])
         slack = 1e-9 * (abs(self.constant) + np.abs(self.S).max())

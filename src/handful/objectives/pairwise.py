@@ -62,9 +62,9 @@ class Similarities:
         if isinstance(self.space, Graph):
             start, _, losses = self.space.pairs()
             return np.bincount(np.repeat(self.all, np.diff(start)), self.top - losses, self.f.n)
-        losses = self.space.summed_losses()
-        losses = -self._sweep(1)[0] if losses is None else losses
-        return np.maximum(self.f.n * self.top - losses, 0)
+        if (sums := self.space.summed_losses()) is None:
+            sums = -self._sweep(1)[0]
+        return np.maximum(self.f.n * self.top - sums, 0)
 
     def losses(self, a: int) -> Array:
         """Row a, as losses."""
