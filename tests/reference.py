@@ -105,7 +105,9 @@ class Textbook:
             first = self.is_distance and not chosen and self.start is None
             # The first pick of a distance similarity is judged without the constant.
             rivals = np.arange(len(self.S)) if greedy else [row]
-            allowed = [a for a in rivals if self.eligible[a] and a not in chosen and allows(chosen, a)]
+            allowed = [
+                a for a in rivals if self.eligible[a] and a not in chosen and allows(chosen, a)
+            ]
             assert row in allowed
             gains, S = np.zeros(len(self.S)), self.S[allowed]
             gains[allowed] = (S if first else np.maximum(S - cover, 0)) @ self.weight

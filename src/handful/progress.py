@@ -1,6 +1,7 @@
 """The progress bar, and the options that every run takes."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,11 +22,15 @@ class _Bar:
         self.due = time.monotonic() + delay
         self.bar: Any = None
         self.stage = ""
+        self.lock = threading.Lock()  # tasks report from their own threads
 
     def report(self, stage: str, done: int, total: int) -> None:
+        if time.monotonic() >= self.due:
+            with self.lock:
+                self._show(stage, done, total)
+
+    def _show(self, stage: str, done: int, total: int) -> None:
         if stage != self.stage:
-            if time.monotonic() < self.due:
-                return
             from tqdm import tqdm
 
             self.close()

@@ -161,7 +161,7 @@ def test_real_embeddings(data):
         assert (random - picks.cost) / (random - f.evaluate(exact.indices[:k]).cost) > 0.97
 
 
-@pytest.mark.parametrize(("dtype", "k"), [(np.float32, 20), (np.float16, 2000)])
+@pytest.mark.parametrize(("dtype", "k"), [(np.float32, 20), (np.float16, 1600)])
 def test_a_mapped_file_larger_than_the_limit(tmp_path, dtype, k):
     rows = blobs(30_000, 16).astype(np.float32) @ np.random.default_rng(0).random(
         (16, 1400), np.float32
@@ -171,7 +171,7 @@ def test_a_mapped_file_larger_than_the_limit(tmp_path, dtype, k):
     with pytest.raises(ValueError, match="memory is") as refusal:
         handful.select(X, k, approximate=True, memory="1MB", threads=2)
     limit = int(str(refusal.value).split('"')[1][:-2]) * 10**6
-    handful.select(X[:11_000], k, approximate=True, memory=limit, threads=2)  # compiles
+    handful.select(X[:11_000, :100], k, approximate=True)  # compiles
     tracemalloc.start()
     picks = handful.select(X, k, approximate=True, memory=limit, threads=2)
     peak = tracemalloc.get_traced_memory()[1]

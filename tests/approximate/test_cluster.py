@@ -8,6 +8,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from reference import Textbook
 
 import handful
+from handful.approximate.cluster import _take
 
 WORKER_MEMORY = 600_000_000
 
@@ -98,9 +99,9 @@ def test_a_worker_that_is_killed_changes_nothing(client, miniature, tmp_path, st
 def test_data_larger_than_any_worker(client):
     def chunk(block_id=None):
         rng = np.random.default_rng(block_id[0])
-        return rng.normal(size=(2000, 8)) @ np.random.default_rng(0).normal(size=(8, 500))
+        return rng.normal(size=(4000, 8)) @ np.random.default_rng(0).normal(size=(8, 500))
 
-    rows = da.map_blocks(chunk, chunks=((2000,) * 80, (500,)), dtype=float)
+    rows = da.map_blocks(chunk, chunks=((4000,) * 40, (500,)), dtype=float)
     assert rows.nbytes > WORKER_MEMORY
     workers = client.run(os.getpid)
     picks = handful.select(rows, 50, approximate=True)
@@ -108,6 +109,14 @@ def test_data_larger_than_any_worker(client):
     apart = np.linalg.norm(rows[picks.indices].compute()[:, None] - chunk([0])[:100], axis=2)
     assert list(picks.labels[:100]) == list(apart.argmin(axis=0))
     assert picks.weights.sum() == 160_000
+
+
+def test_a_shuffle_of_many_chunks_takes_few_tasks():
+    rows, order = np.arange(12_800).reshape(-1, 2), np.random.default_rng(0).permutation(6400)
+    array = da.from_array(rows, (100, 2))
+    taken = _take(array, order)
+    assert (taken.compute(scheduler="synchronous") == rows[order]).all()
+    assert len(taken.dask) < len(array[order].dask) / 2
 
 
 def test_bad_input_is_named(client):

@@ -1,5 +1,6 @@
 """The same tasks on a Dask cluster, whose scheduler places them and reruns any that are lost."""
 
+import math
 import shutil
 import tempfile
 import uuid
@@ -103,13 +104,27 @@ def _turn(work: Callable[..., Any], memory: int, *arguments: Any) -> Any:
         return work(own, *arguments)
 
 
+def _take(array: Any, rows: Array) -> Any:
+    """array[rows], for which Dask makes a task for each pair of an old and a new chunk that share a row.
+
+    Where that would be nearly all c² pairs, the rows are first sorted within runs of √c chunks.
+    Each of the two moves then has c √c.
+    """
+    old, new = array.numblocks[0], 1 + array.numblocks[0] * len(rows) // len(array)
+    source, run = np.searchsorted(np.cumsum(array.chunks[0]), rows, "right"), math.isqrt(old)
+    if min(np.count_nonzero(np.diff(source)), old * new) <= 4 * run * new:
+        return array[rows]
+    order = np.argsort(source // run, kind="stable")
+    return array[rows[order]][np.argsort(order)]
+
+
 def _blocks(parts: list[Part]) -> dict[int, Any]:
     """Each part as a delayed array, by its id. All the parts of an array move in one shuffle."""
     blocks: dict[int, Any] = {}
     for array in {id(part.array): part.array for part in parts}.values():
         own = [part for part in parts if part.array is array]
         if dask.is_dask_collection(array):
-            taken = array[np.concatenate([part.rows for part in own])]
+            taken = _take(array, np.concatenate([part.rows for part in own]))
             cut = taken.rechunk((tuple(map(len, own)), -1), method="tasks")
             lazy = as_floats(cut).to_delayed().ravel()
         else:

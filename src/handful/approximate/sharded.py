@@ -34,7 +34,7 @@ Job = tuple[Array, Callable[[Any, Resources], Selection]]
 
 _ROW_BYTES, _TARGET_BYTES = 60, 90  # of the arrays with an entry for each
 _PICK_BYTES = 300  # what an engine holds for each, beside its row
-_LEAST_CHUNK_BYTES = 8 << 20  # a shuffle's tasks grow as the square of the number of chunks
+_LEAST_CHUNK_BYTES = 8 << 20  # a shuffle's tasks grow faster than the number of chunks
 
 
 class Sharded(Roles, Objective):
