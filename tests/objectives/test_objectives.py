@@ -13,6 +13,7 @@ from scipy import sparse
 
 import handful
 from handful import Knapsack, Matroid, Partition, maximize
+from handful.objectives import saturated_coverage
 
 N = 36
 RNG = np.random.default_rng(0)
@@ -99,6 +100,10 @@ GRID = {
         saturated(LOPSIDED, 0.2),
     ),
     "sqrt": (lambda: handful.FeatureBased(AMOUNTS, weights=WEIGHTS), features(np.sqrt)),
+    "sqrt, dense": (
+        lambda: handful.FeatureBased(np.maximum(AMOUNTS, 0.01), weights=WEIGHTS),
+        lambda A: WEIGHTS @ np.sqrt(np.maximum(AMOUNTS, 0.01)[A].sum(axis=0)),
+    ),
     "log1p": (
         lambda: handful.FeatureBased(sparse.coo_array(AMOUNTS), concave="log1p", weights=WEIGHTS),
         features(np.log1p),
@@ -319,3 +324,16 @@ def test_stop_at_zero(every_engine, optimizer):
 def test_refusals(message, call):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("most_held", [0, 12, 4096])
+def test_saturation_with_any_number_of_columns_held(monkeypatch, most_held):
+    monkeypatch.setattr(saturated_coverage, "_MOST_HELD", most_held)
+    rows = blobs(150, 6)
+    value = saturated(matrix(rows, "gaussian"), 0.15)
+    picks = list(
+        maximize(handful.SaturatedCoverage(rows, similarity="gaussian", saturation=0.15), 40)
+    )
+    for step in range(40):
+        best = max(value([*picks[:step], a]) for a in range(150) if a not in picks[:step])
+        assert value(picks[: step + 1]) == pytest.approx(best, rel=1e-10)

@@ -217,6 +217,28 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def gather(typing: Any, array: Any, places: Any, at: Any) -> Any:
+    """array[places[at : at + WIDTH]], for a contiguous array and unsigned places."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cells, indices = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip((array, places), values, strict=False)
+        )
+        first, lanes = (
+            builder.gep(indices, [values[2]]),
+            context.get_value_type(Lanes(array.dtype))(None),
+        )
+        for lane in map(_I32, range(WIDTH)):
+            place = builder.load(builder.gep(first, [lane]))
+            place = context.cast(builder, place, places.dtype, types.intp)
+            lanes = builder.insert_element(lanes, builder.load(builder.gep(cells, [place])), lane)
+        return lanes
+
+    return Lanes(array.dtype)(array, places, types.intp), generate
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, x: Any) -> Any:
     """Write lanes from array[index] on."""
 

@@ -26,16 +26,17 @@ def _take_stale(queue: Queue, batch: Array, allowed: Array, stamp: int) -> int:
 
 
 class LazySearch:
-    """Refreshes stale gains in batches that double, until a fresh one is on top."""
+    """Refreshes stale gains in batches that double, from half the last step's, until the top is fresh."""
 
     def __init__(self, rows: Array, ranking: Ranking) -> None:
         self.rows, self.ranking, self.queue = rows, ranking, row_queue(rows)
         self.batch = np.empty(_WIDEST_BATCH, ENTRY)
-        self.started = False
+        self.started, self.refreshed = False, 0
 
     def best(self, gains: Callable[[Array], Array], allowed: Array, step: int) -> int:
         """The allowed row of highest rank, or -1."""
-        stamp, width = 2 * step + 1, _FIRST_BATCH
+        stamp, width = 2 * step + 1, max(_FIRST_BATCH, self.refreshed // 2)
+        self.refreshed = 0
         if not self.started:
             every_gain = np.zeros(len(allowed))
             every_gain[self.rows] = gains(self.rows)
@@ -45,4 +46,5 @@ class LazySearch:
             rows = self.batch["row"][:taken].astype(np.int64)
             requeue(self.queue, self.ranking, self.batch, gains(rows), stamp)
             width *= 2
+            self.refreshed += taken
         return int(self.queue.entries[1]["row"]) if self.queue.length[0] else -1

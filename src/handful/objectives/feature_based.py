@@ -7,7 +7,8 @@ import numpy as np
 
 from handful import checks
 from handful.aliases import Array
-from handful.compiled.jit import direct, kernel
+from handful.compiled.jit import direct, inline, kernel
+from handful.compiled.lanes import WIDTH, Real, fma, gather, load, prefetch, total, widen
 from handful.engines.queue import Ranking
 from handful.objectives.amounts import Amounts, as_amounts
 from handful.objectives.base import Objective, State
@@ -41,20 +42,32 @@ class FeatureBased(Objective):
         return _Totals(ranking, self)
 
 
+@inline
+def _root_rise(x: Real, before: Real, root: Real) -> Real:
+    """√(before + x) - root, written so that nothing cancels and a stored zero is not 0 / 0."""
+    return x / (math.sqrt(before + x) + root + 1e-300)
+
+
 @kernel
 def _gains(
     X: Amounts, shape: int, cap: float, totals: Array, roots: Array, rows: Array, out: Array
 ) -> None:
-    """Each difference of φ is written so that no more than four of its digits cancel."""
     for i, row in enumerate(rows):
-        gain = 0.0
-        for at in range(np.uint64(X.start[row]), np.uint64(X.start[row + 1])):
+        first, end = X.start[row], X.start[row + 1]
+        rest = end - (end - first) % WIDTH if shape == _SQRT else first
+        lanes, ahead = widen(0.0), X.start[rows[min(i + 1, len(rows) - 1)]] - first
+        for at in range(first, rest, WIDTH):
+            prefetch(X.columns, at + ahead)  # the next row's entries
+            prefetch(X.values, at + ahead)
+            prefetch(X.values, at + ahead + WIDTH // 2)
+            before, root = gather(totals, X.columns, at), gather(roots, X.columns, at)
+            rises = _root_rise(load(X.values, at), before, root)
+            lanes = fma(gather(X.weight, X.columns, at), rises, lanes)
+        gain = total(lanes)
+        for at in range(rest, end):
             j, x = X.columns[at], X.values[at]
             if shape == _SQRT:
-                root = math.sqrt(totals[j] + x)
-                rise = root - roots[j]
-                if rise < 1e-4 * root:  # dividing every time would double the cost
-                    rise = x / (root + roots[j])
+                rise = _root_rise(x, totals[j], roots[j])
             elif shape == _LOG1P:
                 rise = math.log1p(x / (1 + totals[j]))
             else:

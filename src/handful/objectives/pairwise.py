@@ -74,6 +74,11 @@ class Similarities:
         """s(a, v) for each v."""
         return self.top - self.losses(a)
 
+    def rows(self, rows: Array) -> Array:
+        """Some rows of S, from tiles."""
+        blocks = np.array_split(rows, -(-len(rows) // self.sweeper.side))
+        return np.vstack([self.top - self.sweeper.strip(some)[:, : self.f.n] for some in blocks])
+
     def column(self, v: int, row: Array) -> Array:
         """s(a, v) for each a, given row v."""
         return (
