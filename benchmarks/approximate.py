@@ -23,8 +23,7 @@ def standards() -> tuple[float, handful.Selection, dict[int, tuple[float, float]
     """One pass's seconds, the exact picks, and for each k the exact and the random cost."""
     X, rng = glosses(), np.random.default_rng(0)
     handful.select(X[:12_000], 100, approximate=True)
-    f, exact = handful.FacilityLocation(X), handful.select(X, max(SIZES))
-    f.top = 2.0  # costs do not depend on it, and finding it would take a pass
+    f, exact = handful.FacilityLocation(X).without_constant(), handful.select(X, max(SIZES))
     costs = {
         k: (
             f.evaluate(exact.indices[:k]).cost,

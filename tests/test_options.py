@@ -1,9 +1,13 @@
 """Budgets, owned rows, weights, targets, scores and sparse input, alone and together."""
 
+import datetime
 import pickle
+import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from cases import OF_VECTORS, blobs, cauchy, label
 from hypothesis import given, settings
@@ -238,9 +242,101 @@ def test_a_selection_is_small_and_handy():
     stored = pickle.dumps(picks)
     assert len(stored) < X.nbytes / 20
     assert list(pickle.loads(stored)) == list(picks)
+    assert [picks[0], *picks[1:3]] == list(picks)[:3]
     assert len(repr(picks)) < 130
     assert repr(picks).startswith("Selection(8 picks [")
     frame = picks.to_frame()
     assert frame["group"].tolist() == groups[frame["row"]].tolist()
     assert frame["weight"].sum() == 500
     assert np.allclose(picks.distances, np.linalg.norm(X - X[picks][picks.labels], axis=1))
+
+
+def test_within_groups_hands_on_what_given_rows_leave_unused():
+    X, groups = blobs(60), np.arange(60) % 2
+    picks = handful.select(X, 20, groups=groups, within_groups=True, given=np.arange(1, 55, 2))
+    assert Counter(picks.groups) == {0: 17, 1: 3}
+    with pytest.raises(ValueError, match="group 1 has no candidates"):
+        handful.select(X, 4, groups=groups, within_groups=True, candidates=groups == 0)
+
+
+def test_within_groups_compares_groups_fairly():
+    free = {"caps": None, "within_groups": True}
+    tied = handful.select(np.eye(6), 4, similarity="precomputed", groups=list("ababab"), **free)
+    assert list(tied) == [0, 1, 2, 3]
+    X, late = blobs(60), np.arange(60) >= 40
+    top = handful.select(X, 6, groups=late, scores=np.arange(60), score_weight=1, **free)
+    assert list(top) == [59, 58, 57, 56, 55, 39]
+    plain, scored = (
+        handful.select(X, 12, groups=late, scores=s, score_weight=0.8, **free) for s in (None, late)
+    )
+    assert late[scored].sum() > late[plain].sum()
+
+
+def test_within_groups_names_a_memory_that_works():
+    options = {"groups": np.arange(3000) < 400, "within_groups": True, "refine": True}
+    with pytest.raises(ValueError, match="Pass memory") as refusal:
+        handful.select(blobs(3000, 40), 9, memory="1MB", **options)
+    least = str(refusal.value).split('"')[1]
+    assert len(handful.select(blobs(3000, 40), 9, memory=least, **options)) == 9
+
+
+@given(seed=seeds)
+def test_a_budget_stops_early_by_the_true_objective(seed):
+    X, costs = blobs(30, 2, seed), np.random.default_rng(seed).integers(1, 10, 30)
+    book, picks = Textbook(X), handful.select(X, costs=costs, budget=1000, coverage=0.5)
+    first, everything = book.value(picks.indices[:1]), book.value(range(30))
+    assert book.value(picks.indices[:-1]) < (first + everything) / 2 <= book.value(picks)
+
+    book = Textbook(X, targets=X[:3] + 1)
+    picks = handful.select(X, costs=costs, budget=14, stop_at_zero=True, targets=X[:3] + 1)
+    for row in np.flatnonzero(costs <= 14 - costs[picks].sum()):
+        assert book.value([*picks, row]) == pytest.approx(book.value(picks))
+
+
+def test_a_row_that_cannot_be_picked_does_not_change_the_mix():
+    X, scores = blobs(200), np.random.default_rng(0).random(200)
+    cheap, dear = (
+        handful.select(
+            X, scores=scores, costs=[first] + [1] * 199, budget=20, candidates=range(1, 200)
+        )
+        for first in (1, 1e7)
+    )
+    assert list(cheap) == list(dear)
+
+
+def test_clipped_similarities_are_not_passed_off_as_distances():
+    picks = handful.maximize(handful.FacilityLocation(blobs(40), ceiling=3.0), 4)
+    assert picks.cost is None
+    assert picks.distances is None
+
+
+def test_sparse_features_keep_to_the_memory_that_they_ask_for():
+    X = sparse.random_array((1000, 20_000), density=0.1, format="csr", rng=0)
+    handful.select(X, 2, similarity="cosine", memory="40MB")  # compiling is not counted
+    with pytest.raises(ValueError, match="Pass memory") as refusal:
+        handful.select(X, 2, similarity="cosine", memory="1MB")
+    least = str(refusal.value).split('"')[1]
+    tracemalloc.start()
+    handful.select(X, 2, similarity="cosine", memory=least)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= int(least[:-2]) * 1e6
+
+
+def test_mistakes_that_would_pass_for_other_input():
+    frame = pd.DataFrame(blobs(30), columns=["a", "b"])
+    with pytest.raises(ValueError, match="another order"):
+        handful.select(frame, 3, targets=frame[["b", "a"]])
+    with pytest.raises(ValueError, match="For a mask"):
+        handful.select(frame, 2, given=np.arange(30) % 2)
+    with pytest.raises(ValueError, match="latitude first"):
+        handful.select(frame.set_axis(["Longitude", "lat"], axis=1), 2, similarity="haversine")
+    with pytest.raises(TypeError, match="times in the column 'b'"):
+        handful.select(pl.DataFrame({"a": [1.0], "b": [datetime.date(2020, 1, 1)]}), 1)
+    days = pd.Series(pd.to_datetime(["2020-01-01", "2020-01-02"] * 15).as_unit("ns"))
+    picks = handful.select(frame, groups=days, caps={days[0]: 1, days[1]: 2})
+    assert len(picks.by_group()[days[1]]) == 2
+    with pytest.raises(ValueError, match="floor"):
+        handful.certify(
+            handful.FacilityLocation(frame), [0, 2], handful.Partition(days, 9, floors=1)
+        )

@@ -5,6 +5,7 @@ from cases import blobs
 from imblearn.pipeline import make_pipeline
 from reference import distances
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import check_estimator
 
 import handful
@@ -47,3 +48,14 @@ def test_resampling():
     pipeline = make_pipeline(ExemplarSampler(40, caps="equal"), LogisticRegression()).fit(frame, y)
     assert y[pipeline[0].sample_indices_].sum() == 20
     assert pipeline.score(frame, y) > 0.8
+
+
+def test_a_sparse_graph_predicts_alike_in_any_batch():
+    train = np.array([[0], [0.1], [0.2], [10], [10.1], [10.2]])
+    search = NearestNeighbors(n_neighbors=2).fit(train)
+    model = Exemplars(2, similarity="precomputed-distance")
+    model.fit(search.kneighbors_graph(mode="distance"))
+    new = search.kneighbors_graph([[10.12], [0.12]], mode="distance")
+    assert model.indices_[model.predict(new)].tolist() == [4, 1]
+    assert np.allclose(np.sort(model.transform(new)), [[0.02, 0.4], [0.02, 0.4]])
+    assert (model.transform(new[:1]) == model.transform(new)[:1]).all()

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from handful.figures.gains import plot_gains as plot_gains
     from handful.figures.picks import plot as plot
     from handful.front import select as select
-    from handful.front import similarity_matrix as similarity_matrix
     from handful.front import warmup as warmup
+    from handful.matrix import similarity_matrix as similarity_matrix
     from handful.maximizing import maximize as maximize
     from handful.objectives.base import Modular as Modular
     from handful.objectives.base import Objective as Objective
@@ -58,7 +58,7 @@ _HOMES = {
     "Matroid": "constraints.matroid",
     "Partition": "constraints.partition",
     "Exponential": "similarities.catalogue",
-    "similarity_matrix": "front",
+    "similarity_matrix": "matrix",
     "plot": "figures.picks",
     "plot_gains": "figures.gains",
     "warmup": "front",

@@ -59,6 +59,10 @@ def _to_numpy(values: Any, name: str) -> Array:
 
 def _real(values: Any, name: str) -> Array:
     """An array of real numbers, not copied if it is one already."""
+    if hasattr(values, "collect_schema"):  # polars would turn dates beside numbers into numbers
+        for column, kind in values.collect_schema().items():
+            if kind.is_temporal():
+                raise TypeError(f"{name} has times in the column {column!r}. Keep only numbers.")
     array = _to_numpy(values, name)
     if array.dtype.kind in "biuf":
         return array.astype(float) if array.dtype.itemsize > 8 else array
@@ -97,7 +101,7 @@ def shape(array: Any, name: str) -> None:
         raise ValueError(f"{name} has no rows.")
     if array.ndim != 2:
         hint = (
-            f"For one number a row, pass {name}.reshape(-1, 1)."
+            f"Pass {name}.reshape(-1, 1) for one number a row, or (1, -1) for one row."
             if array.ndim == 1
             else "Flatten each row."
         )
@@ -205,7 +209,8 @@ def vector(
         raise ValueError(f"{name} has shape {array.shape}. It must be a list of numbers{wanted}.")
     if len(bad := np.flatnonzero(~(np.abs(array) <= LARGEST))):
         value = "NaN" if np.isnan(array[bad[0]]) else array[bad[0]]
-        raise ValueError(f"{name} has {value} in row {bad[0]}. Drop or fill those rows first.")
+        advice = "Drop or fill those rows first." if value == "NaN" else "Give finite numbers."
+        raise ValueError(f"{name} has {value} in row {bad[0]}. {advice}")
     if non_negative and len(bad := np.flatnonzero(array < 0)):
         raise ValueError(f"{name} has {array[bad[0]]:g} in row {bad[0]}. It cannot be negative.")
     return array
@@ -238,6 +243,18 @@ def row_numbers(rows: Any, name: str, total: int) -> Array:
     return array[np.sort(np.unique(array, return_index=True)[1])].astype(np.int64)
 
 
+def subset(rows: Any, name: str, total: int) -> Array:
+    """`row_numbers`, where a column of 0s and 1s is more likely meant as a mask."""
+    chosen = row_numbers(rows, name, total)
+    one_each = total > 2 and np.all(chosen < 2) and np.shape(rows) == (total,)
+    if one_each and _to_numpy(rows, name).dtype != bool:
+        raise ValueError(
+            f"{name} has a 0 or 1 for each row, and integers are row numbers. "
+            f"For a mask, pass {name} == 1."
+        )
+    return chosen
+
+
 def labels(groups: Any, name: str) -> tuple[list[Hashable], Array]:
     """The distinct labels in order of appearance, and each row's position among them."""
     array = (
@@ -249,10 +266,15 @@ def labels(groups: Any, name: str) -> tuple[list[Hashable], Array]:
         raise ValueError(
             f"{name} must have one label for each row, and its shape is {array.shape}."
         )
+    if array.dtype == "datetime64[ns]":  # which `tolist` would turn into integers
+        array = array.astype("datetime64[us]")
     positions: dict[Hashable, int] = {}
-    codes = np.array(
-        [positions.setdefault(label, len(positions)) for label in array.tolist()], np.int64
-    )
+    try:
+        codes = np.array(
+            [positions.setdefault(label, len(positions)) for label in array.tolist()], np.int64
+        )
+    except TypeError as error:
+        raise TypeError(f"{name} must have one label for each row, not a list of them.") from error
     for label, code in positions.items():
         if label is None or type(label).__name__ == "NAType" or label != label:
             row = np.argmax(codes == code)

@@ -1,4 +1,4 @@
-"""`select` and its small companions: the calls that need no objective or constraint objects."""
+"""`select`, which needs no objective or constraint objects, and its warm-up."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,12 +17,11 @@ from handful.greedy import Tactics
 from handful.maximizing import as_constraints, expected_size, finished
 from handful.objectives.base import Objective
 from handful.objectives.facility_location import FacilityLocation
-from handful.optimum.certificate import deadline, refined, require_memory
+from handful.optimum.refining import deadline, refined, require_memory
 from handful.progress import running
 from handful.scoring import Scoring, query_scores
 from handful.selection import Selection
-from handful.similarities.catalogue import PRECOMPUTED, Binding, Similarity
-from handful.similarities.space import Space
+from handful.similarities.catalogue import PRECOMPUTED, Similarity
 from handful.within_groups import select_within_groups
 
 _EXACT_PAIRS, _EXACT_SIDE = 10**8, 4096  # within either, the exact greedy is the quicker
@@ -75,8 +74,10 @@ def select(
         given: Rows already owned, as row numbers or as a 2-D array of outside vectors.
         targets: The rows to cover, shape (m, d), if they are not X's own.
         candidates: The only rows that may be picked, as row numbers or a mask.
-        sample_weight: What each covered row counts for. An integer equals repeating the row.
-        scores: Each row's quality or relevance, in any units; higher is better.
+        sample_weight: What each covered row counts for. An integer equals repeating the row,
+            but a row of weight 0 can still be picked.
+        scores: Each row's quality or relevance, in any units; higher is better. `gains` and `value`
+            are then those of the mix.
         query: A vector. Each row's similarity to it is that row's score.
         score_weight: From 0, which is pure coverage, to 1, which is the top k by score.
         costs: What each row costs, with `budget`.
@@ -138,7 +139,7 @@ def select(
                 if isinstance(f, Sharded)
                 else query_scores(f.binding, f.space, query)
             )
-        scoring = Scoring(scores, score_weight, open_ended=coverage is not None)
+        scoring = Scoring.of(f, scores, score_weight, open_ended=coverage is not None)
         if within_groups:
             until = stop if refine else None
             picks = select_within_groups(f, constraints[0], scoring, tactics, until, resources)
@@ -201,33 +202,6 @@ def constraints_for(
         if budget is None
         else as_constraints([*constraints, Knapsack(costs, budget)], f)
     )
-
-
-def similarity_matrix(
-    X: Any, *, similarity: Similarity = "euclidean", targets: Any = None
-) -> Array:
-    """s(a, v) for every pair, in float64, with a row for each candidate. For small X.
-
-    The arguments are `select`'s.
-    """
-    space = Binding(X, similarity, targets).space
-    losses = loss_matrix(space)
-    return np.maximum((losses.max() if space.scale.top is None else space.scale.top) - losses, 0)
-
-
-def loss_matrix(space: Space) -> Array:
-    """Every exact loss."""
-    n, m = space.shape
-    with running() as resources:
-        if resources.room(16 * n * m) < 16 * n * m:
-            raise ValueError(
-                f"The {n:,} × {m:,} matrix would take {8 * n * m / 1e9:,.1f} GB. "
-                "select needs no matrix."
-            )
-        if space.exact:
-            return space.in_precision(np.float64).tile(slice(0, n), slice(0, m))
-        space, columns = space.cached(resources.room(1 << 26)), np.arange(m, dtype=np.int32)
-        return np.stack(resources.run(space.losses, [(row, columns) for row in range(n)]))
 
 
 def warmup() -> None:

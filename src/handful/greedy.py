@@ -18,6 +18,9 @@ NONE_ALLOWED = "the constraint allows no more rows"
 COVERED = "the coverage was reached"
 NO_GAIN = "no row gains anything"
 
+Choice = Callable[[Allowance, int], int]
+"""The next pick after so many, or -1 if no row is allowed."""
+
 
 @dataclass(frozen=True)
 class Tactics:
@@ -52,8 +55,9 @@ def greedy(
     resources: Resources,
     tactics: Tactics = PLAIN,
     ranking: Ranking = BY_GAIN,
+    opening: Sequence[int] = (),
 ) -> Selection:
-    """While the constraints allow some row, add the best one."""
+    """While the constraints allow some row, add the best one, after any `opening` rows."""
     allowance = Allowance(f.eligible(), constraints)
     state = f.start(ranking, resources)
     best = (
@@ -61,6 +65,7 @@ def greedy(
         if tactics.optimizer == "lazy"
         else _best_of_a_sample(state, ranking, allowance, tactics)
     )
+    best = _after(opening, best) if opening else best
     picks: list[int] = []
     gains: list[float] = []
     early = None
@@ -86,6 +91,15 @@ def greedy(
     )
 
 
+def _after(opening: Sequence[int], best: Choice) -> Choice:
+    def choose(allowance: Allowance, step: int) -> int:
+        if step < len(opening) and allowance.allowed[opening[step]]:
+            return opening[step]
+        return best(allowance, step) if allowance.allowed.any() else -1
+
+    return choose
+
+
 def _nothing_gains(state: State, best_row: int, allowance: Allowance, tactics: Tactics) -> bool:
     if state.gains(np.array([best_row]))[0] > 0:
         return False
@@ -94,7 +108,7 @@ def _nothing_gains(state: State, best_row: int, allowance: Allowance, tactics: T
 
 def _best_of_a_sample(
     state: State, ranking: Ranking, allowance: Allowance, tactics: Tactics
-) -> Callable[[Allowance, int], int]:
+) -> Choice:
     """The stochastic greedy's choice: the best of (n / k) ln(1 / ε) rows (Mirzasoleiman et al., 2015)."""
     rng = np.random.default_rng(tactics.seed)
     size = math.ceil(allowance.allowed.sum() / max(allowance.left, 1) * -math.log(tactics.epsilon))

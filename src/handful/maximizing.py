@@ -14,7 +14,7 @@ from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition
 from handful.engines.queue import Ranking
-from handful.greedy import Tactics, greedy
+from handful.greedy import COVERED, Tactics, greedy
 from handful.objectives.base import Objective, as_objective
 from handful.progress import running
 from handful.resources import Resources
@@ -26,24 +26,27 @@ _KNAPSACK_GUARANTEE = (1 - 1 / math.e) / 2
 def solve(
     f: Objective, constraints: Sequence[Constraint], resources: Resources, tactics: Tactics
 ) -> Selection:
-    """The greedy; under budgets, the best of its runs by gain per cost and by gain."""
+    """The greedy; under budgets, the best of its runs by gain per cost and by gain.
+
+    Of runs that reach a coverage, the best is the cheapest.
+    """
     knapsacks = [constraint for constraint in constraints if isinstance(constraint, Knapsack)]
     plain = greedy(f, constraints, resources, tactics)
     if not knapsacks:
         return plain
     cost = np.sum([knapsack.shares() for knapsack in knapsacks], axis=0)
     thrifty, grounded = Ranking(1.0, np.zeros(f.n), cost), f.from_baseline()
-    runs = [greedy(grounded, constraints, resources, tactics, thrifty), plain]
-    if grounded is not f:
-        runs[0] = replace(
-            f.evaluate_within(runs[0].indices, resources),
-            stop_reason=runs[0].stop_reason,
-            exact=plain.exact,
-        )
-        # The guarantee is for gains from nothing. It holds anyway if a run has that share of the
-        # most there is.
-        if max(run.value for run in runs) < _KNAPSACK_GUARANTEE * f.upper_limit():
-            runs.append(greedy(f, constraints, resources, tactics, thrifty))
+    runs, opening = [plain], []
+    if grounded is not f:  # it chooses while it sees gains, and f says when to stop
+        while_gaining = replace(tactics, coverage=None, stop_at_zero=True)
+        opening = list(greedy(grounded, constraints, resources, while_gaining, thrifty))
+    runs.insert(0, greedy(f, constraints, resources, tactics, thrifty, opening))
+    if covered := [run for run in runs if run.stop_reason == COVERED]:
+        return min(covered, key=lambda run: cost[run.indices].sum())
+    # The guarantee is for gains from nothing. It holds anyway if a run has that share of the most
+    # there is.
+    if opening and max(run.value for run in runs) < _KNAPSACK_GUARANTEE * f.upper_limit():
+        runs.append(greedy(f, constraints, resources, tactics, thrifty))
     return max(runs, key=lambda run: run.value)
 
 
@@ -109,10 +112,11 @@ def as_constraints(given: object, f: Objective) -> list[Constraint]:
 
 def expected_size(f: Objective, constraints: Sequence[Constraint]) -> int:
     """About how many rows the constraints will admit."""
-    size = Allowance(f.eligible(), constraints).left
+    allowance = Allowance(f.eligible(), constraints)
+    size = allowance.left
     for knapsack in constraints:
-        if isinstance(knapsack, Knapsack) and knapsack.costs.any():
-            size = min(size, max(1, round(knapsack.budget / knapsack.costs.mean())))
+        if isinstance(knapsack, Knapsack) and (costs := knapsack.costs[allowance.allowed]).any():
+            size = min(size, max(1, round(knapsack.budget / costs.mean())))
     return size
 
 

@@ -37,9 +37,21 @@ def query_scores(binding: Binding, space: Space, query: Any) -> Array:
 class Scoring:
     """The rows' scores, if there are any, and how much they count."""
 
-    scores: Array | None
+    scores: Array | None  # from 0, in standard deviations; at weight 1, places
     weight: float
     open_ended: bool  # whether the run may stop long before its size limit
+
+    @classmethod
+    def of(cls, f: Objective, scores: Array | None, weight: float, open_ended: bool) -> "Scoring":
+        """From scores in any units, which are put on one scale for all groups."""
+        if scores is None or weight == 0 or not len(usable := scores[f.eligible()]):
+            return cls(None, weight, open_ended)
+        if np.ptp(usable) == 0:
+            return cls(None, weight, open_ended)
+        if weight == 1:  # so that no two are rounded together
+            return cls(1 + np.unique(scores, return_inverse=True)[1], weight, open_ended)
+        shifted = (scores - usable.min()) / np.ptp(usable)
+        return cls(shifted / shifted[f.eligible()].std(), weight, open_ended)
 
     def among(self, rows: Array) -> "Scoring":
         """For only these rows."""
@@ -53,16 +65,13 @@ class Scoring:
         the top k, and 70% of the reverse, on sentence embeddings with random and with query scores.
         """
         scores, weight = self.scores, self.weight
-        if scores is None or weight == 0 or k == 0:
+        if scores is None or k == 0:
             return f
-        if np.ptp(scores[eligible := np.flatnonzero(f.eligible())]) == 0:
-            return f
-        if weight == 1:  # places in place of scores, so that no two are rounded together
-            return 0 * f + Modular(1 + np.unique(scores, return_inverse=True)[1])
+        if weight == 1:
+            return 0 * f + Modular(scores)
+        eligible = np.flatnonzero(f.eligible())
         k = min(k, max(1, round(_OPEN_ENDED_SHARE * f.n))) if self.open_ended else k
         rows = eligible[scattered(min(k + 16, len(eligible)), len(eligible))]
         gains = f.start(Ranking(), resources).add_all(rows)
         typical = float(np.mean(gains[max(1, min(k // 2, len(gains) - 1)) :])) or 1.0
-        shifted = (scores - scores[eligible].min()) / np.ptp(scores[eligible])
-        unit = weight * typical / 2 / shifted[eligible].std()
-        return (1 - weight) * f + Modular(shifted * unit)
+        return (1 - weight) * f + Modular(scores * (weight * typical / 2))

@@ -20,8 +20,9 @@ class ZeroGainWarning(UserWarning):
 class Selection:
     """The picks, and what they stand for. It holds none of the data.
 
-    It works as an index (`X[picks]`), and iterates over the row numbers. `labels`, `weights`,
-    `similarities`, `distances` and `cost` are None where the objective has no such thing.
+    It is a sequence of row numbers, and works as an index: `X[picks]`, or `frame.iloc[picks]`.
+    `labels`, `weights`, `similarities`, `distances` and `cost` are None where the objective has no
+    such thing.
 
     Attributes:
         indices: Row numbers, in the order picked. Shape (k,).
@@ -55,6 +56,9 @@ class Selection:
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.indices.tolist())
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.indices[position]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.indices, dtype, copy=copy)

@@ -19,9 +19,12 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from handful.aliases import Array
-from handful.front import loss_matrix, select
+from handful.checks import is_sparse, size
+from handful.front import select
+from handful.matrix import loss_matrix
 from handful.objectives.facility_location import FacilityLocation
 from handful.similarities.catalogue import PRECOMPUTED, Binding, Similarity
+from handful.similarities.matrices import Graph
 
 __all__ = ["ExemplarSampler", "Exemplars"]
 
@@ -80,6 +83,8 @@ class ExemplarSampler(BaseEstimator):
             raise ValueError(
                 f"n_exemplars={self.n_exemplars} must be from 1 to n_samples={X.shape[0]}."
             )
+        if self.similarity in PRECOMPUTED and X.shape[0] != X.shape[1]:
+            raise ValueError(f"A precomputed X must be square, and its shape is {X.shape}.")
         weight = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         rows = X.T if self.similarity in PRECOMPUTED else X
         self.similarity_ = (
@@ -99,6 +104,8 @@ class ExemplarSampler(BaseEstimator):
             **grouping,
         )
         self.indices_ = self.sample_indices_ = self.selection_.indices
+        if self.similarity in PRECOMPUTED and is_sparse(X):
+            self._graph_scale = Binding(rows, self.similarity).space.scale
         self.labels_, self.cluster_centers_ = self.selection_.labels, X[self.indices_]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -108,11 +115,13 @@ class ExemplarSampler(BaseEstimator):
 
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
         """The exemplars and their y. If y holds classes, each class is covered by its own exemplars."""
-        if len(y) != np.shape(X)[0]:
-            raise ValueError(
-                f"y has {len(y):,} rows, and X has {np.shape(X)[0]:,}. They must match."
-            )
+        if np.shape(y)[:1] != np.shape(X)[:1]:
+            raise ValueError(f"y must have a label for each of X's {np.shape(X)[0]:,} rows.")
         classes = type_of_target(y) in ("binary", "multiclass")
+        if classes and size(self.n_exemplars, len(y)) < (least := len(np.unique(y))):
+            raise ValueError(
+                f"n_exemplars={self.n_exemplars} is too few to give each of the {least:,} classes one."
+            )
         grouping = {"groups": np.ravel(y), "caps": self.caps, "within_groups": True}
         self._select(X, sample_weight, **grouping if classes else {})
         rows = X.tocsr() if hasattr(X, "tocsr") else X
@@ -135,25 +144,30 @@ class Exemplars(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         selection_: The whole `Selection`.
     """
 
-    def _pairs(self, X: Any) -> dict[str, Any]:
+    def _covering(self, X: Any) -> FacilityLocation:
         """The exemplars as candidates, and X as their targets."""
         check_is_fitted(self)
         X = self._checked(X, reset=False)
-        if self.similarity in PRECOMPUTED:
-            return {"X": X[:, self.indices_].T, "similarity": self.similarity}
-        return {"X": self.cluster_centers_, "similarity": self.similarity_, "targets": X}
+        if self.similarity not in PRECOMPUTED:
+            return FacilityLocation(self.cluster_centers_, similarity=self.similarity_, targets=X)
+        if not (is_sparse(X) and is_sparse(self.cluster_centers_)):
+            return FacilityLocation(X[:, self.indices_].T, similarity=self.similarity)
+        # The columns are not a graph of their own: they have no diagonal, and keep the fit's reach.
+        f = FacilityLocation(X[:, self.indices_].T, similarity="precomputed")
+        f.space, f.top = Graph(f.space.A, self._graph_scale), self._graph_scale.top
+        f.start_loss = self._graph_scale.uncovered
+        return f
 
     def predict(self, X: Any) -> Array:
-        """For each row, the position in `indices_` of its most similar exemplar."""
-        f = FacilityLocation(**self._pairs(X))
-        f.top = f.top or 0.0  # labels do not need the constant
+        """For each row, the position in `indices_` of its most similar exemplar; -1 if none reaches it."""
+        f = self._covering(X).without_constant()
         labels = f.evaluate(range(f.n), memory=self.memory, threads=self.threads).labels
         assert labels is not None
         return labels
 
     def transform(self, X: Any) -> Array:
         """Each row's distance to each exemplar; under a similarity that is not a distance, 1 - s."""
-        space = Binding(**self._pairs(X)).space
+        space = self._covering(X).space
         losses = np.ascontiguousarray(loss_matrix(space).T)
         return losses if space.scale.is_distance else losses + (1 - (space.scale.top or 0))
 

@@ -17,14 +17,17 @@ from handful.approximate.sharded import Job, Sharded
 from handful.approximate.solving import solve_either
 from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.partition import Partition
-from handful.engines.queue import Ranking
+from handful.engines import choice
+from handful.engines.queue import BY_GAIN, Ranking, ranks
 from handful.greedy import COVERED, NO_GAIN, Tactics, greedy
 from handful.objectives.base import Objective, State
 from handful.objectives.facility_location import FacilityLocation
-from handful.optimum.certificate import refined
+from handful.optimum import search
+from handful.optimum.refining import refined
 from handful.resources import Resources
 from handful.scoring import Scoring
 from handful.selection import Selection
+from handful.similarities.space import Space
 
 Work = Callable[[Objective, Resources], Selection]
 """What to do with one group's objective."""
@@ -47,6 +50,12 @@ def select_within_groups(
     eligible, partition = f.eligible(), copy.copy(partition)
     partition.limits(eligible)
     pickable = np.bincount(partition.codes[eligible], minlength=len(partition.labels)) > 0
+    served = np.bincount(partition.codes[f.candidates], minlength=len(partition.labels)) > 0
+    if f.outside is None and not served.all():
+        raise ValueError(
+            f"The group {partition.labels[served.argmin()]!r} has no candidates, and under "
+            "within_groups nothing else can cover it. Give it one, or drop its rows."
+        )
     if partition.k is not None and partition.k < pickable.sum():
         raise ValueError(
             f"k is {partition.k}, and within_groups gives each of the {pickable.sum():,} groups a "
@@ -58,7 +67,9 @@ def select_within_groups(
             "every group a pick."
         )
     partition.floors = np.maximum(partition.floors, pickable)
-    limits, members = partition.limits(eligible).tolist(), partition.members()
+    partition = partition.settled(eligible)
+    limits, members = partition.caps.tolist(), partition.members()
+    least_memory = choice.least_memory if refine_until is None else search.least_memory
     results: dict[int, Selection] = {}
 
     def run_all(works: dict[int, Work]) -> Selection:
@@ -67,7 +78,9 @@ def select_within_groups(
             for g, work in works.items()
         ]
         found = (
-            f.in_parts(jobs, resources) if isinstance(f, Sharded) else _in_parts(f, jobs, resources)
+            f.in_parts(jobs, resources)
+            if isinstance(f, Sharded)
+            else _in_parts(f, jobs, least_memory, resources)
         )
         results.update(zip(works, found, strict=True))
         sequences = [(rows[results[g].indices], results[g].gains) for g, rows in enumerate(members)]
@@ -112,15 +125,27 @@ def _settle(
     return picks if refine_until is None else refined(objective, [], picks, own, refine_until)
 
 
-def _in_parts(f: FacilityLocation, jobs: Sequence[Job], resources: Resources) -> list[Selection]:
+def _in_parts(
+    f: FacilityLocation,
+    jobs: Sequence[Job],
+    least_memory: Callable[[Space, int, int], int],
+    resources: Resources,
+) -> list[Selection]:
     """Each job's result. One that is much of the work gets every thread, and the others one each."""
     results: dict[int, Selection] = {}
     done: list[int] = []
 
+    def reserve(job: int, at_once: int) -> int:
+        return 100 * f.n + at_once * f.space.part_bytes(len(jobs[job][0]))
+
+    def least(job: int, at_once: int) -> int:
+        part = f.part(jobs[job][0], jobs[job][0])
+        each = least_memory(part.space, len(part.candidates), resources.threads // at_once)
+        return reserve(job, at_once) + at_once * each
+
     def run(job: int, at_once: int) -> None:
         rows, work = jobs[job]
-        reserve = 100 * f.n + at_once * f.space.part_bytes(len(rows))
-        with resources.share(at_once, reserve) as own:
+        with resources.share(at_once, reserve(job, at_once)) as own:
             results[job] = work(f.part(rows, rows), own)
         done.append(len(rows))
         resources.report("selecting in groups", sum(done), f.n)
@@ -128,10 +153,13 @@ def _in_parts(f: FacilityLocation, jobs: Sequence[Job], resources: Resources) ->
     pairs = [len(rows) ** 2 for rows, _ in jobs]
     fair = sum(pairs) / resources.threads
     largest_first = sorted(range(len(jobs)), key=lambda job: -pairs[job])
-    for job in largest_first:
-        if pairs[job] > fair:
-            run(job, 1)
-    resources.run(run, [(job, resources.threads) for job in largest_first if pairs[job] <= fair])
+    alone = [(job, 1) for job in largest_first if pairs[job] > fair]
+    together = [(job, resources.threads) for job in largest_first[len(alone) :]]
+    if resources.memory is not None:
+        resources.require(max(least(*turn) for turn in alone[:1] + together[:1]))
+    for turn in alone:
+        run(*turn)
+    resources.run(run, together)
     return [results[job] for job in range(len(jobs))]
 
 
@@ -168,11 +196,11 @@ class _Replay(Objective, State):
 
     def __init__(self, n: int, sequences: list[tuple[Array, Array]]) -> None:
         self.n, self.gain = n, np.zeros(n)
-        keys = np.full(n, -np.inf)
-        for rows, gains in sequences:
-            self.gain[rows], keys[rows] = gains, np.minimum.accumulate(gains)
-        in_order = np.concatenate([rows for rows, _ in sequences])
-        self.order = iter(in_order[np.argsort(-keys[in_order], kind="stable")].tolist())
+        picks, gains = map(np.concatenate, zip(*sequences, strict=True))
+        self.gain[picks], place = gains, np.zeros(n, np.int64)
+        place[picks[np.lexsort((picks, -ranks(BY_GAIN, picks, gains)))]] = np.arange(len(picks))
+        turns = np.concatenate([np.maximum.accumulate(place[rows]) for rows, _ in sequences])
+        self.order = iter(picks[np.argsort(turns, kind="stable")].tolist())
 
     def start(self, ranking: Ranking, resources: Resources) -> State:
         return self

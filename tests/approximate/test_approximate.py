@@ -37,6 +37,12 @@ class TestInMiniature:
             book.value(picks) >= book.value(exact) * (1 - 1e-9) or lift(book, picks, exact) > 0.85
         )
 
+    def test_targets_so_far_that_every_gain_is_tiny(self):
+        X = np.random.default_rng(0).normal(size=(900, 16))
+        options = {"similarity": handful.Exponential(1.0), "targets": X + 7}
+        picks = handful.select(X, 5, approximate=True, **options)
+        assert picks.value >= 0.9 * handful.select(X, 5, **options).value > 0
+
     @settings(max_examples=60)
     @given(st.data())
     def test_random_combinations(self, data):

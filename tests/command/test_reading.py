@@ -78,6 +78,9 @@ FORMS = {
         x=[f"({-v})" if v < 0 else v for v in FRAME.x], y=[f"{v} mm" for v in FRAME.y]
     ).to_csv(index=False),
     "total.csv": CLEAN + f"{X[:, 0].sum()},{X[:, 1].sum()},,Total\n",
+    "sum and footer.csv": CLEAN + "{},{},{},Summe\n,,,Source: us\n".format(*X.sum(axis=0).round(2)),
+    "unlabelled sum.csv": CLEAN + "{},{},{},\n".format(*X.sum(axis=0).round(2)),
+    "sparse column.csv": FRAME.assign(rebate=[5, 9, 2] + [None] * 37).to_csv(index=False),
     "mixed.jsonl": "\n".join(
         json.dumps({"x": str(x) if i % 2 else x, "y": y, "z": z, "w": np.nan})
         for i, (x, y, z) in enumerate(X)
@@ -125,6 +128,8 @@ REFUSED = {
     "line 30: 2 cells where the other rows have 4": with_line(30, "1,2"),
     "line 2: 5 cells": with_line(2, "1,2,3,a,b"),
     "line 40: a quoted cell does not end": with_line(40, '1,2,3,"a'),
+    "line 3: '€7' in the column 'x'": "x\n$5\n€7\n$1\n",
+    "as NumPy prints long ones": f"v\n{np.arange(2000.0)}\n".replace("\n ", " "),
     "--header or --no-header": "1.5,oops\n2.5,1\n4,7\n3,9\n",
     "--decimal": 'x,y\n"1,234",5\n"7,500",9\n"2,000",2\n',
     "one column with decimal commas": "x\n1,5\n2,25\n7,1\n",
@@ -161,6 +166,45 @@ def test_missing_values_keep_the_files_row_numbers(command):
     kept = np.delete(np.arange(40), [0, 5])
     assert result.rows == kept[handful.select(X[kept], 6)].tolist()
     assert "Left out 2 of 40 rows, for missing values in y (2), z (1)" in result.err
+
+
+def test_subtotals_are_not_rows(command):
+    parts = [FRAME[:25], FRAME[25:]]
+    sums = [part[["x", "y", "z"]].sum().to_frame().T.assign(name="Area Total") for part in parts]
+    frame = pd.concat([parts[0], sums[0], parts[1], sums[1]])
+    frame.loc[3, "name"] = "Total Oil"
+    result = command("select", save("areas.csv", frame.to_csv(index=False)), "-k", 6)
+    assert result.rows == [row + (row >= 25) for row in EXPECTED]
+    assert "totals of other rows, at line 27, line 43." in result.err
+
+
+def test_a_grids_coordinates_are_not_counters(command):
+    grid = np.indices((7, 7)).reshape(2, -1).T
+    save("grid.csv", pd.DataFrame(grid, columns=["x", "y"]).to_csv())
+    assert command("select", "grid.csv", "-k", 4).rows == list(handful.select(grid, 4))
+
+
+def test_merged_and_blank_groups(command):
+    frame = FRAME.assign(region=["east"] * 25 + ["west"] * 15)
+    frame.set_index(["region", "name"]).to_excel("merged.xlsx")
+    words = ("-k", 6, "--group", "region", "--within-groups")
+    expected = handful.select(X, 6, groups=frame.region, within_groups=True)
+    assert command("select", "merged.xlsx", *words).rows == list(expected)
+    frame.loc[39, "region"] = ""
+    result = command("select", save("one.csv", frame.to_csv()), *words)
+    assert "Left out 1 of 40 rows, for missing values in region (1)" in result.err
+    frame.loc[frame.region.duplicated(), "region"] = ""
+    result = command("select", save("most.csv", frame.to_csv()), *words, status=2)
+    assert "line 3: the group column 'region' is empty" in result.err
+
+
+def test_earlier_picks_are_given_rows(command):
+    np.save("vectors.npy", X)
+    words = (save("names.csv", FRAME[["name"]].to_csv(index=False)), "--vectors", "vectors.npy")
+    command("select", *words, "-k", 2, "-o", "first.xlsx")
+    assert command("select", *words, "-k", 4, "--given", "first.xlsx").rows == EXPECTED[2:]
+    save("names.csv", FRAME[["name"]][::-1].to_csv(index=False))
+    assert "differs" in command("select", *words, "-k", 4, "--given", "first.xlsx", status=2).err
 
 
 def test_scaling(command):

@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import re
+import signal
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -136,6 +137,7 @@ def test_concurrent_callers(workers):
 
 def test_ctrl_c_leaves_no_threads_and_no_changed_settings():
     X, before, threads = blobs(60_000, 64), threadpool_info(), set(threading.enumerate())
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out deaf
     timer = threading.Timer(0.5, _thread.interrupt_main)
     with pytest.raises(KeyboardInterrupt):
         timer.start()

@@ -10,6 +10,7 @@ from handful.approximate.cells import find_centres, nearest_cells, sort_into_cel
 from handful.approximate.nearest import Nearest, nearness, none_yet, offer
 from handful.approximate.sharded import Sharded
 from handful.approximate.workers import Task, Workers
+from handful.objectives.base import Objective
 from handful.objectives.facility_location import FacilityLocation
 from handful.resources import Resources
 from handful.similarities.catalogue import Similarity
@@ -31,7 +32,7 @@ def sketch(
     most_targets: int,
     workers: Workers,
     rng: np.random.Generator,
-) -> FacilityLocation:
+) -> Objective:
     """The objective of the listed rows, in which a target sees only the nearest few of each tier.
 
     A target counts as covered from the start as well as the farthest that it sees would cover it.
@@ -55,9 +56,11 @@ def sketch(
     counts, places, gains = map(np.concatenate, zip(*columns, strict=True))
     del columns
     starts = np.append(0, np.cumsum(counts)).astype(np.int32 if len(gains) < 2**31 else np.int64)
+    unit = float(gains.max(initial=0)) or 1.0  # far targets' gains may be under the least input
+    gains /= unit
     graph = csc_array((gains, places, starts), (len(listed), len(targets))).tocsr()
     weight = weight if weight.any() else weight + 1
-    return FacilityLocation(graph, similarity="precomputed", sample_weight=weight)
+    return unit * FacilityLocation(graph, similarity="precomputed", sample_weight=weight)
 
 
 def _sample(f: Sharded, listed: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -32,14 +32,14 @@ def solve_either(
     objective: Objective, constraints: Sequence[Constraint], resources: Resources, tactics: Tactics
 ) -> Selection:
     """`solve`; for a `Sharded` objective and any scores, on a sketch, with the picks' true result."""
-    (factor, f), *others = objective.terms()
+    factor, f = objective.terms()[0]
     if not isinstance(f, Sharded):
         return solve(objective, constraints, resources, tactics)
-    scores = sum((c * g.scores for c, g in others if isinstance(g, Modular)), np.zeros(f.n))
+    scores = objective.apart()[1]
     limits = [c.settled(f.eligible()) if isinstance(c, Partition) else c for c in constraints]
     if k := expected_size(f, limits):
         listed, graph = _reduce(f, Ranking(factor, scores), limits, k, resources, tactics.seed)
-        graph = factor * graph + Modular(scores[listed]) if others else graph
+        graph = factor * graph + Modular(scores[listed])
     else:
         listed, graph = np.arange(f.n), Modular(scores)
     picks = solve(graph, [limit.among(listed) for limit in limits], resources, tactics)

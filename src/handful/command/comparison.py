@@ -1,6 +1,5 @@
 """How the picks compare with random rows."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,8 +40,7 @@ def compare(
     """Set the picks beside random samples. `is_coverage`: their gains are already those of f."""
     is_distance, total = picks.distances is not None, f.weight.sum()
     if isinstance(f, FacilityLocation):
-        f = copy.copy(f)
-        f.top = f.top or 0.0  # distances do without the constant, which may take a pass to find
+        f = f.without_constant()
 
     def curve(result: Selection) -> Array:
         to_come = np.append(np.cumsum(result.gains[:0:-1])[::-1], 0)

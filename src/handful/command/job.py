@@ -41,6 +41,8 @@ def check_choices(arguments: Namespace) -> None:
         arguments.cap != "proportional" or arguments.floor is not None or arguments.within_groups
     ):
         raise ValueError("--cap, --floor and --within-groups need --group COL.")
+    if arguments.score_weight != 0.5 and not (arguments.score or arguments.query):
+        raise ValueError("--score-weight needs --score COL or --query.")
     if (arguments.cost is None) != (arguments.budget is None):
         raise ValueError("--cost and --budget go together: give both.")
     if arguments.certify and (arguments.cost or arguments.within_groups):
@@ -78,7 +80,9 @@ class Job:
                 raise ValueError(
                     f"--given {arguments.given!r} is not a column, a list of row numbers or a file."
                 )
-            given = loader.load(arguments.given, may_stay_sharded=False).X
+            given = loader.earlier_picks(arguments.given, data) if arguments.vectors else None
+            if given is None:
+                given = loader.load(arguments.given, may_stay_sharded=False).X
         if arguments.candidates and (candidates := data.chosen(arguments.candidates)) is None:
             raise ValueError(
                 f"--candidates {arguments.candidates!r} is not a column or a list of row numbers."

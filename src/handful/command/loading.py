@@ -1,5 +1,6 @@
 """From files to rows of features. The first file settles the columns and scaling for any others."""
 
+import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,9 @@ from handful.tables.features import (
 )
 from handful.tables.reading import Dialect, read_table
 from handful.tables.shards import Shards
+from handful.tables.spelling import is_text
 from handful.tables.table import Table, listed
+from handful.tables.totals import total_rows
 
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
 
@@ -157,7 +160,11 @@ class Loader:
         else:
             X, gaps = feature_array(described, columns)
         gaps |= {name: np.isnan(table.values(table.find(name))) for name in needed if name}
+        if first and self.option("group"):
+            gaps[self.option("group")] = self._without_group(table)
         rows = self._usable(table, {name: gap for name, gap in gaps.items() if gap.any()})
+        if table.all_text and self.features.kind == "numbers" and not (vectors or self.is_matrix):
+            rows = self._without_totals(table, X, rows)
         X = X if len(rows) == len(table) else X[rows]
         if checks.is_dask(X):
             stays = self.option("approximate") and may_stay_sharded
@@ -167,6 +174,21 @@ class Loader:
         elif first:
             self._settle_scale(X)
         return Loaded(table, rows, self.scaled(X))
+
+    def _without_group(self, table: Table) -> Array:
+        blank = np.array(table.texts(table.find(name := self.option("group"))), object) == ""
+        if 2 * blank.sum() > len(blank):
+            raise ValueError(
+                f"{table.source}, {table.place(blank.argmax())}: the group column {name!r} is empty, "
+                f"as in {blank.sum():,} of {len(blank):,} rows. Write each row's group in its own cell."
+            )
+        return blank
+
+    def _without_totals(self, table: Table, X: Array, rows: Array) -> Array:
+        if len(totals := total_rows(table, X)):
+            places = listed([table.place(row) for row in totals.tolist()], 6)
+            self.notes.append(f"Left out the totals of other rows, at {places}.")
+        return rows[~np.isin(rows, totals)]
 
     def _usable(self, table: Table, gaps: dict[str, Array]) -> Array:
         if not gaps:
@@ -183,10 +205,13 @@ class Loader:
                 f"{table.source} has no usable rows: values are missing in {blame}. "
                 "Fill them, or leave columns out with --exclude."
             )
-        self.notes.append(
+        note = (
             f"Left out {len(table) - len(rows):,} of {len(table):,} rows, for missing values in "
             f"{blame}."
         )
+        if 2 * len(rows) < len(table):
+            warnings.warn(f"{note} To keep them, leave columns out with --exclude.", stacklevel=1)
+        self.notes.append(note)
         return rows
 
     def _settle_scale(self, X: Array) -> None:
@@ -218,6 +243,24 @@ class Loader:
         if self.scale and X.shape[-1] == len(self.scale[0]):
             return (X - self.scale[0]) / self.scale[1]
         return X
+
+    def earlier_picks(self, file: str, data: Loaded) -> Array | None:
+        """The rows of X that an earlier run wrote to this file; None if it is another kind of file."""
+        earlier, table = self._read(file), data.table
+        if not earlier.matches("handful_row"):
+            return None
+        rows = earlier.values(earlier.find("handful_row"))
+        if not np.isin(rows, np.arange(len(table))).all():
+            raise ValueError(f"{file} was not picked from {table.source}, which lacks its rows.")
+        for j, name in enumerate(table.names):
+            if is_text(table.column(j)) and table.numbers(j) is None and earlier.matches(name):
+                own = np.array(table.texts(j), object)[rows.astype(int)].tolist()
+                if own != earlier.texts(earlier.find(name)):
+                    raise ValueError(
+                        f"{file} was not picked from {table.source}: the column {name!r} differs. "
+                        "If you have edited it, rename it."
+                    )
+        return np.flatnonzero(np.isin(data.rows, rows))
 
     def query(self, text: str) -> Array:
         """A query as a row of features."""

@@ -113,7 +113,8 @@ def _write_picks(data: Loaded, picks: Selection, path: Path | None) -> None:
         (name, pa.nulls(len(rows)) if values is None else pa.array(values))
         for name, values in own.items()
     ]
-    columns += writing.columns_of(data.table, rows, path)
+    for name, cells in writing.columns_of(data.table, rows, path):
+        columns.append((name + "_" * (name in own), cells))
     if path:
         writing.write(columns, path)
         return
@@ -158,7 +159,11 @@ def _draw(
     data: Loaded, picks: Selection, groups: Any, loader: Loader, degrees: bool, path: Path
 ) -> None:
     order = slice(None, None, -1 if degrees else 1)  # a map has longitude across
-    ax = plot(data.X[:, order], picks, groups, new_axes())
+    height = 11.0
+    if degrees:
+        tall, wide = np.ptp(np.asarray(data.X), axis=0) + 1e-9
+        height = min(height, max(5.0, 2 + 9.5 * tall / wide))
+    ax = plot(data.X[:, order], picks, groups, new_axes(height=height))
     if data.X.shape[1] == len(loader.names) == 2:
         name_axes(
             ax, [name + " (standardised)" * bool(loader.scale) for name in loader.names[order]]

@@ -104,6 +104,16 @@ class Objective(ABC):
         """This objective as a weighted sum."""
         return [(1.0, self)]
 
+    def apart(self) -> tuple[list[tuple[float, "Objective"]], Array]:
+        """The terms that are not modular, and each row's score from those that are."""
+        scores, others = np.zeros(self.n), []
+        for factor, term in self.terms():
+            if isinstance(term, Modular):
+                scores += factor * term.scores
+            else:
+                others.append((factor, term))
+        return others, scores
+
     def __add__(self, other: "Objective") -> "Objective":
         if not isinstance(other, Objective):
             return NotImplemented
@@ -170,12 +180,7 @@ class Sum(Objective):
         return np.logical_and.reduce([term.eligible() for _, term in self._terms])
 
     def start(self, ranking: Ranking, resources: Resources) -> State:
-        scores, others = np.zeros(self.n), []
-        for factor, term in self._terms:
-            if isinstance(term, Modular):
-                scores += factor * term.scores
-            else:
-                others.append((factor, term))
+        others, scores = self.apart()
         if len(others) == 1:
             factor, term = others[0]
             return _Scored(term.start(ranking.plus(factor, scores), resources), factor, scores)

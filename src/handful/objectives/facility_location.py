@@ -31,21 +31,21 @@ class Roles:
     def take_roles(self, given: Any, candidates: Any) -> None:
         """From the user's arguments. The owned rows are candidates too: they count toward the constant."""
         listed = given is not None and not checks.is_table(given)
-        self.owned = checks.row_numbers(given, "given", self.n) if listed else np.empty(0, np.int64)
+        self.owned = checks.subset(given, "given", self.n) if listed else np.empty(0, np.int64)
         self.candidates = np.arange(self.n)
         if candidates is not None:
-            chosen = checks.row_numbers(candidates, "candidates", self.n)
+            chosen = checks.subset(candidates, "candidates", self.n)
             self.candidates = np.union1d(chosen, self.owned)
             if not len(self.candidates):
                 raise ValueError("candidates has no rows.")
 
     def narrow_roles(self, rows: Array) -> None:
         """Keep only these rows, and number them afresh."""
-        self.n, self.owned = len(rows), np.flatnonzero(np.isin(rows, self.owned))
-        if len(self.candidates) and self.candidates[-1] < len(self.candidates) > rows[-1]:
-            self.candidates = np.arange(self.n)  # they all are: a search would cost n each time
+        if len(self.candidates) == self.n:  # a search would cost n each time
+            self.candidates = np.arange(len(rows))
         else:
             self.candidates = np.flatnonzero(np.isin(rows, self.candidates))
+        self.n, self.owned = len(rows), np.flatnonzero(np.isin(rows, self.owned))
 
     def eligible(self) -> Array:
         """A mask of the rows that may be picked."""
@@ -69,7 +69,8 @@ class FacilityLocation(Roles, Objective):
             from the start and are never picked.
         candidates: The only rows that may be picked, as row numbers or a mask.
         baseline: The similarity that each covered row has before any pick.
-        ceiling: The most similarity that counts for each covered row.
+        ceiling: The most similarity that counts for each covered row. With either of these, a result's
+            `similarities` and `labels` go by what counts, and it has no `distances` or `cost`.
     """
 
     def __init__(
@@ -103,8 +104,9 @@ class FacilityLocation(Roles, Objective):
             )
             for name, limit in (("baseline", baseline), ("ceiling", ceiling))
         )
+        self.clipped = baseline is not None or ceiling is not None
         self.space = binding.tuned(covers_itself=targets is None and ceiling is None)
-        if self.space.exact and not (baseline is None and ceiling is None and self.outside is None):
+        if self.space.exact and (self.clipped or self.outside is not None):
             self.space = self.space.in_precision(np.float64)  # its bars have no slack for rounding
         self.top = self.space.scale.top
         self.start_loss: Array | float = self.space.scale.uncovered
@@ -120,23 +122,27 @@ class FacilityLocation(Roles, Objective):
     def upper_limit(self) -> float:
         return self.top * float(self.weight.sum()) if self.top else math.inf
 
+    def without_constant(self) -> "FacilityLocation":
+        """A copy that skips the pass that "max" may take. It has the same picks, labels and cost."""
+        other = copy.copy(self)
+        other.top = self.top or 0.0
+        return other
+
     def from_baseline(self) -> "FacilityLocation":
         """With each target covered from the start as well as a row at random would cover it."""
-        limited = self.baseline is not None or self.ceiling is not None
         if (
             self.space.scale.uncovered < np.inf
-            or limited
+            or self.clipped
             or len(self.owned)
             or self.outside is not None
         ):
             return self
         rows = self.candidates[scattered(min(16, len(self.candidates)), len(self.candidates))]
-        other, everyone = copy.copy(self), np.arange(len(self.weight))
+        other, everyone = self.without_constant(), np.arange(len(self.weight))
         other.start_loss = sum(self.space.losses(row, everyone) for row in rows.tolist()) / len(
             rows
         )
         other.space = self.space.in_precision(np.float64) if self.space.exact else self.space
-        other.top = self.top or 0.0  # only its picks are wanted
         return other
 
     def part(self, rows: Array, targets: Array, space: Space | None = None) -> "FacilityLocation":
@@ -173,7 +179,7 @@ class Covering(State):
             engine.add_all(shuffled(rows))
             loss = engine.outcome()[0]
             self.farthest_outside = engine.farthest() if f.top is None else 0.0
-        if f.baseline is not None or f.ceiling is not None:
+        if f.clipped:
             top = self.top()
             self.least = self.least if f.ceiling is None else top - f.ceiling
             loss = np.maximum(
@@ -250,7 +256,7 @@ class Covering(State):
         weights = np.bincount(
             labels[counted], f.weight[counted] if f.weighted else None, len(indices)
         )
-        if not f.space.scale.is_distance:
+        if f.clipped or not f.space.scale.is_distance:
             return Selection(indices, gains, value, labels, weights, similarities)
         cost = math.inf if loss[0] == np.inf else float((f.weight * loss).sum())
         return Selection(indices, gains, value, labels, weights, similarities, loss, cost)
@@ -276,8 +282,7 @@ class Covering(State):
         rows = np.union1d(indices, f.owned)
         step = max(256, self.resources.room(1 << 26) // 8 // (f.space.row_bytes + 100))
         for some in (targets[i : i + step] for i in range(0, len(targets), step)):
-            part = f.part(rows, some, distances)
-            part.top = 0.0  # only its labels are wanted
+            part = f.part(rows, some, distances).without_constant()
             labels[some] = part.evaluate_within(
                 np.searchsorted(rows, indices), self.resources
             ).labels

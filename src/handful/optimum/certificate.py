@@ -1,27 +1,21 @@
-"""`certify`, and the refinement behind `select(..., refine=True)`."""
+"""`certify`, and its result."""
 
-import copy
 import math
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from handful import checks
-from handful.constraints.base import Allowance, Constraint, Size
-from handful.engines.base import Problem
-from handful.engines.queue import Ranking
+from handful.constraints.base import Allowance, Constraint
 from handful.greedy import greedy
 from handful.maximizing import as_constraints
-from handful.objectives.base import Modular, Objective, Sum
 from handful.objectives.facility_location import FacilityLocation
 from handful.optimum.quotas import as_quotas
-from handful.optimum.search import Search, least_memory
+from handful.optimum.refining import deadline, require_memory, uncovered
+from handful.optimum.search import Search
 from handful.progress import running
-from handful.resources import Resources
-from handful.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -53,36 +47,15 @@ class Certificate:
         return 1 - self.cost_lower_bound / self.cost if self.cost else 0.0
 
     def __str__(self) -> str:
-        what = "value"
-        ours = self.value
-        limit = f"best possible, which is at most {self.upper_bound:.6g}"
-        if self.cost is not None:
-            what = "cost"
-            ours = self.cost
-            limit = f"least possible, which is at least {self.cost_lower_bound:.6g}"
-        return f"The {what}, {ours:.6g}, is within {self.gap:.3%} of the {limit}."
-
-
-def deadline(time_limit: float | None) -> float:
-    """When a search that starts now must stop, on the monotonic clock."""
-    return (
-        math.inf
-        if time_limit is None
-        else time.monotonic() + checks.positive(time_limit, "time_limit", or_zero=True)
-    )
-
-
-def require_memory(f: FacilityLocation, resources: Resources) -> None:
-    """Refuse, before any work, a limit with no room for a search."""
-    resources.require(least_memory(f.space, len(f.candidates), resources.threads))
-
-
-def _uncovered(f: FacilityLocation, resources: Resources) -> Problem:
-    """The problem, with the given rows' coverage in its losses."""
-    with resources.share() as own:
-        state = f.start(Ranking(), own)
-        state.top(state.engine)  # from all the candidates, before any search narrows them
-        return replace(state.problem, loss=state.engine.outcome()[0])
+        if self.cost is None:
+            return (
+                f"The value is {self.value:.6g}. No set has more than {self.upper_bound:.6g}: "
+                f"a gap of {self.gap:.3%}."
+            )
+        return (
+            f"The cost is {self.cost:.6g}. No set costs less than {self.cost_lower_bound:.6g}: "
+            f"a gap of {self.gap:.3%}."
+        )
 
 
 def certify(
@@ -119,6 +92,9 @@ def certify(
                 f"picks is not feasible: the constraint does not allow row {row} with the picks before it."
             )
         allowance.take(row)
+    allowance.wind_up()
+    if allowance.left:
+        raise ValueError("picks is not feasible: a group has fewer picks than its floor.")
 
     with running(memory, threads, progress) as resources:
         require_memory(f, resources)
@@ -129,7 +105,7 @@ def certify(
             cost = None if full.cost is None else full.cost * (1 - 1e-9)
         else:
             search = Search(
-                _uncovered(f, resources),
+                uncovered(f, resources),
                 f.eligible(),
                 np.zeros(f.n),
                 quotas,
@@ -142,42 +118,3 @@ def certify(
     if result.cost is None or cost is None or result.cost == math.inf:
         return Certificate(result.value, max(value, result.value))
     return Certificate(result.value, max(value, result.value), result.cost, min(cost, result.cost))
-
-
-def refined(
-    objective: Objective,
-    constraints: Sequence[Constraint],
-    picks: Selection,
-    resources: Resources,
-    stop: float,
-) -> Selection:
-    """A set of as many rows that is at least as good, in its own greedy order."""
-    scores = sum(
-        (c * term.scores for c, term in objective.terms() if isinstance(term, Modular)),
-        np.zeros(objective.n),
-    )
-    ((factor, f),) = [
-        (c, term) for c, term in objective.terms() if isinstance(term, FacilityLocation)
-    ]
-    quotas = as_quotas([*constraints, Size(len(picks))], f.eligible())
-    if not factor or not f.weight.any() or not 1 < len(picks) < f.eligible().sum():
-        return picks
-    rows = Search(
-        _uncovered(f, resources),
-        f.eligible(),
-        scores / factor,
-        quotas,
-        picks.indices,
-        resources,
-        stop,
-    ).refine()
-    if rows is picks.indices:
-        return picks
-    among: FacilityLocation = copy.copy(f)
-    among.candidates = np.union1d(rows, f.owned)
-    terms = [(c, among if term is f else term) for c, term in objective.terms()]
-    return replace(
-        greedy(Sum(terms), [Size(len(rows))], resources),
-        stop_reason=picks.stop_reason,
-        exact=picks.exact,
-    )

@@ -84,6 +84,7 @@ class Binding:
         self.similarity = Exponential() if similarity == "gaussian" else similarity
         self.low, self.high = math.inf, -math.inf
         self._model: tuple[int, bool] | None = None
+        self._names = list(getattr(X, "columns", ()))
         precomputed = similarity in PRECOMPUTED
         if precomputed and targets is not None:
             raise ValueError(
@@ -99,6 +100,9 @@ class Binding:
         array, low, high = checks.matrix(rows, name)
         self._model = _, sparse = self._model or (array.shape[1], checks.is_sparse(array))
         self.check_columns(array, name)
+        names = list(getattr(rows, "columns", ()))
+        if names != self._names and set(names) == set(self._names):
+            raise ValueError(f"{name} has X's columns in another order. Pass {name}[X.columns].")
         array = checks.in_form(array, sparse)
         if self.similarity in PRECOMPUTED and low < 0:
             place, value, more = checks.locate(rows, array, lambda cells: cells < 0)
@@ -107,6 +111,10 @@ class Binding:
                 "A precomputed matrix cannot: shift or clip it first."
             )
         if self.similarity == "haversine":
+            if len(names) == 2 and str(names[1]).strip().lower() in ("lat", "latitude"):
+                raise ValueError(
+                    f"{name} has the columns {names}, and haversine takes latitude first. Swap them."
+                )
             array, low, high = on_sphere(array, name), -1.0, 1.0
         self.low, self.high = min(self.low, low), max(self.high, high)
         return array

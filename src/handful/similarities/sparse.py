@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handful.aliases import Array, Rows
+from handful.checks import chunks
 from handful.compiled.jit import inline, kernel
 from handful.compiled.lanes import WIDTH, bits, fma, load, lowest_bit, store, widen
 from handful.similarities import formula as formulas
@@ -81,6 +82,13 @@ def _fill(
                 slot[V.columns[j]] = 0
 
 
+@kernel
+def _sum_squares(start: Array, values: Array, squares: Array) -> None:
+    for row in range(len(squares)):
+        for j in range(start[row], start[row + 1]):
+            squares[row] += values[j] * values[j]
+
+
 class Sparse(RowSpace):
     """Rows of SciPy CSR arrays in canonical form."""
 
@@ -89,24 +97,30 @@ class Sparse(RowSpace):
     def __init__(self, measure: Measure, A: Any, V: Any) -> None:
         super().__init__(measure, A, V)
         both = A.indices if self.symmetric else np.concatenate([A.indices, V.indices])
-        used, columns = np.unique(both, return_inverse=True)  # hashed features leave most unused
+        used, columns = np.unique(both), np.empty(len(both), np.int32)  # hashing leaves most unused
+        for run in chunks(columns[:, None]):
+            columns[run] = np.searchsorted(used, both[run])
+        del both
         self._columns = len(used)
         self._a = self._side(A, columns[: A.nnz], self.a_scale)
         self._v = self._a if self.symmetric else self._side(V, columns[A.nnz :], self.v_scale)
         self._spread = 2 + min(len(used), WIDTH * int(np.diff(V.indptr).max()))
-        self.nbytes = 12 * len(both)
+        self.nbytes = 12 * len(columns)
         self.row_bytes = (4 * len(used) + 8 * WIDTH * self._spread) // 128
 
     @staticmethod
     def squared_lengths(X: Any) -> Array:
-        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+        squares = np.zeros(X.shape[0])
+        _sum_squares(X.indptr.astype(np.int64), np.ascontiguousarray(X.data), squares)
+        return squares
 
     def _side(self, X: Any, columns: Array, scale: Array) -> _Side:
         # Every row of a cosine counts as of length 1, which puts a zero row at right angles to all.
         is_cosine = self.formula.profile == formulas.ANGLE
         squares = np.ones(len(scale)) if is_cosine else self.squared_lengths(X) * scale**2
-        values = X.data * np.repeat(scale, np.diff(X.indptr))
-        return _Side(X.indptr.astype(np.int64), columns.astype(np.int32), values, squares)
+        values = np.repeat(scale, np.diff(X.indptr))
+        values *= X.data
+        return _Side(X.indptr.astype(np.int64), columns, values, squares)
 
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
         slot, spread = np.zeros(self._columns, np.int32), np.zeros((self._spread, WIDTH))

@@ -26,6 +26,8 @@ _CODE_WORDS = {
     "phone",
     "isbn",
     "sku",
+    "plz",
+    "serial",
 }
 _CODE_NAMES = {
     "",
@@ -40,6 +42,7 @@ _CODE_NAMES = {
     "index level 0",
 }
 _LATITUDES, _LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+_AXES = {"x", "y", "z"} | _LATITUDES | _LONGITUDES
 _LEAST_EMBEDDING = 32  # so many columns named alike but for a number are one embedding
 
 
@@ -91,13 +94,16 @@ def _why_not(table: Table, j: int, is_matrix: bool) -> str | None:
     numbers = table.numbers(j)
     if numbers is None:
         return "not numbers"
-    if np.isnan(numbers.values).all() and not len(numbers.bad):
-        return "empty"
+    if 2 * (np.isnan(numbers.values).sum() - len(numbers.bad)) > len(table):
+        return "mostly empty"
     if table.names[j].startswith("handful_"):
         return "from an earlier run"
     if is_code(table, j):
         return "codes"
-    return "row counters" if _is_counter(numbers.values) and not is_matrix else None
+    if is_matrix or not _is_counter(numbers.values):
+        return None
+    axes = [i for i, name in enumerate(table.names) if _AXES & set(_words(name))]
+    return None if j in axes and len(axes) > 1 else "row counters"  # a grid's coordinates count up
 
 
 def choose_features(
@@ -189,6 +195,11 @@ def _stack(table: Table, j: int) -> Array:
             f"{table.names[j]!r}, where the other rows have {usual}."
         )
     flat = column.flatten()
+    if is_text(flat) and pc.any(pc.equal(flat, "...")).as_py():
+        raise ValueError(
+            f'The vectors in the column {table.names[j]!r} of {table.source} have "..." in place of '
+            "most of their numbers, as NumPy prints long ones. Save them again, as Parquet."
+        )
     X = (
         (flat.cast(pa.float64()) if is_text(flat) else flat)
         .to_numpy(zero_copy_only=False)

@@ -52,7 +52,10 @@ def guess_delimiter(text: str) -> str:
         width = _usual_width(head)
         cells = [cell for row in head if len(row) == width for cell in row[:20]]
         numeric = sum(map(is_number, cells)) / max(len(cells), 1)
-        if width < 2 or (delimiter == SPACES and numeric < 0.4):
+        is_one_cell = numeric < 0.4 or any(
+            cell.startswith("[") for cell in cells
+        )  # text, or a vector
+        if width < 2 or (delimiter == SPACES and is_one_cell):
             return 0.0, 0.0
         return sum(len(row) == width for row in head) / len(head), round(numeric, 1)
 

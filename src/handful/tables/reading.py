@@ -51,7 +51,8 @@ def read_table(name: str, dialect: Dialect = Dialect()) -> Table:
             raise ValueError(f"{source} cannot be read: {error}") from error
 
 
-def _starts(file: BinaryIO, magic: bytes) -> bool:
+def _starts(file: BinaryIO, magic: bytes, offset: int = 0) -> bool:
+    file.seek(offset)
     found = file.read(len(magic)) == magic
     file.seek(0)
     return found
@@ -181,7 +182,8 @@ def _sheet(file: BinaryIO, source: str, dialect: Dialect) -> Table:
         raise ValueError(
             f"{source} has no sheet {dialect.sheet!r}. It has {listed(book.sheet_names)}."
         )
-    sheets = {name: sheet for name in wanted if (sheet := book.get_sheet_by_name(name)).height}
+    merges = not _starts(file, b"mimetypeapplication/vnd.oasis", 30)  # calamine has none for ODS
+    sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in wanted}
     tables = [
         name
         for name, sheet in sheets.items()
@@ -192,11 +194,12 @@ def _sheet(file: BinaryIO, source: str, dialect: Dialect) -> Table:
         raise ValueError(
             f"{source} has numbers on the sheets {listed(tables)}. Choose one with --sheet."
         )
-    name = (tables or list(sheets) or wanted)[0]
-    grid = (
-        [_shown(cell) for cell in row]
-        for row in book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    )
+    name = (tables or [name for name in wanted if sheets[name].height] or wanted)[0]
+    cells = sheets[name].to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheets[name].merged_cell_ranges if merges else ():
+        for row in cells[top + 1 : bottom + 1] if left == right else ():  # one value for many rows
+            row[left : left + 1] = cells[top][left : left + 1]
+    grid = ([_shown(cell) for cell in row] for row in cells)
     table = layout.to_table(
         ((i, row) for i, row in enumerate(grid, 1) if "".join(row).strip()),
         source,

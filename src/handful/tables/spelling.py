@@ -33,9 +33,11 @@ MISSING = (
     "\\n",
 )
 
+_CURRENCIES = "$€£¥"
+
 # What is done to a cell before it is read: currency and per cent signs go, and minus signs unify.
 _UNDRESS = [
-    ("[\\s\u00a0\u202f\u2009]*[%$€£¥][\\s\u00a0\u202f\u2009]*", ""),
+    (f"[\\s\u00a0\u202f\u2009]*[%{_CURRENCIES}][\\s\u00a0\u202f\u2009]*", ""),
     ("[−–]", "-"),
     (r"^\(([0-9.,].*)\)$", r"-\1"),
     (r"^([0-9.,].*)-$", r"-\1"),
@@ -154,9 +156,13 @@ def read_numbers(column: pa.Array, mark: Callable[[], str]) -> Numbers | None:
     digits = pc.replace_substring(
         pc.replace_substring_regex(bare, f"[^-+0-9eE{mark()}]", ""), ",", "."
     )
-    return _checked(
-        pc.if_else(good, digits, None).cast(pa.float64()), ~_mask(good) & ~_mask(_missing(bare))
-    )
+    bad = (~_mask(good) & ~_mask(_missing(bare))) | _in_another_currency(column)
+    return _checked(pc.if_else(good, digits, None).cast(pa.float64()), bad)
+
+
+def _in_another_currency(column: pa.Array) -> Array:
+    signs = [_mask(pc.match_substring(column.fill_null(""), sign)) for sign in _CURRENCIES]
+    return np.any(sorted(signs, key=np.count_nonzero)[:-1], axis=0)
 
 
 def _checked(floats: pa.Array, bad: Array) -> Numbers:

@@ -121,5 +121,7 @@ class Table:
 
 def listed(names: list[str], most: int = 12) -> str:
     """Names for a message, which stay on one line and cannot steer a terminal."""
-    shown = [name if name.isprintable() and name.strip() else repr(name) for name in names[:most]]
-    return ", ".join(shown) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    shown = [name if name.isprintable() and name.strip() else repr(name) for name in names]
+    if len(shown) > most:  # a label or an id is often the last
+        shown[most - 3 : -2] = [f"({len(shown) - most + 1:,} more)"]
+    return ", ".join(shown)
