@@ -337,3 +337,10 @@ def test_saturation_with_any_number_of_columns_held(monkeypatch, most_held):
     for step in range(40):
         best = max(value([*picks[:step], a]) for a in range(150) if a not in picks[:step])
         assert value(picks[: step + 1]) == pytest.approx(best, rel=1e-10)
+
+
+def test_a_factor_that_will_not_fit_is_refused_before_any_pick(monkeypatch):
+    monkeypatch.setattr("handful.objectives.log_determinant._Volume.add", None)
+    f = handful.LogDeterminant(np.random.default_rng(0).random((20_000, 2)))
+    with pytest.raises(ValueError, match=r'Pass memory="1[6-9]\dMB"'):
+        maximize(f, 992, memory="30MB")

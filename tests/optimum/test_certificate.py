@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import shortest_path
 from sklearn.neighbors import kneighbors_graph
 
 import handful
+from handful.optimum.quotas import Quotas
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES, ids=label)
@@ -132,3 +133,9 @@ def test_published_optima(data, name, least):
         < handful.certify(handful.FacilityLocation(D, **options), picks, k).cost_lower_bound
         <= least
     )
+
+
+def test_rows_of_a_full_group_are_judged_against_that_group():
+    quotas = Quotas(np.array([0, 0, 0, 1, 1, 2]), np.zeros(3, int), np.array([1, 5, 5]), 3)
+    margins = quotas.margins(np.arange(6), np.array([100.0, 90, 80, 7, 5, 4]))
+    assert margins.tolist() == [0, -10, -20, 2, 0, -1]

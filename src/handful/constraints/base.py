@@ -14,6 +14,7 @@ class Rule(ABC):
     """A constraint's state in one run."""
 
     left: int  # it admits at most this many more picks
+    counts_rows = False  # whether it admits that many, whichever are picked
 
     @abstractmethod
     def take(self, row: int, allowed: Array) -> None:
@@ -54,6 +55,8 @@ class Size(Constraint):
 
 
 class _Countdown(Rule):
+    counts_rows = True
+
     def __init__(self, left: int) -> None:
         self.left = left
 

@@ -164,6 +164,8 @@ def _apportion(k: int, shares: Array, least: Array, most: Array) -> Array:
 class _Tally(Rule):
     """A group is open while it is under its cap, and either under its floor or picks are to spare."""
 
+    counts_rows = True
+
     def __init__(self, partition: Partition, allowed: Array) -> None:
         room = partition.limits(allowed)
         self.codes, self.members = partition.codes, partition.members()

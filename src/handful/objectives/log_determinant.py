@@ -10,6 +10,7 @@ import numpy as np
 
 from handful import checks
 from handful.aliases import Array
+from handful.constraints.base import Allowance
 from handful.engines.queue import Ranking
 from handful.objectives.base import State
 from handful.objectives.pairwise import Pairwise, Similarities
@@ -49,6 +50,14 @@ class _Volume(State):
         self.blocks: list[Array] = []
         self.picks = 0
 
+    def _require_room(self, picks: int) -> None:
+        self.S.resources.require(self.S.used + 8 * self.f.n * -(-picks // _BLOCK) * _BLOCK)
+
+    def best(self, allowance: Allowance, step: int) -> int:
+        if not step and all(rule.counts_rows for rule in allowance.rules):
+            self._require_room(allowance.left)  # now, and not when memory runs out
+        return super().best(allowance, step)
+
     def gains(self, rows: Array) -> Array:
         ratios = self.residual[rows] / self.f.regularization
         if len(rows) and ratios.min() <= -1:
@@ -68,7 +77,7 @@ class _Volume(State):
                 f"The similarity {self.f.name!r} is not symmetric in row {row}, as LogDeterminant needs."
             )
         if self.picks % _BLOCK == 0:
-            self.S.resources.require(self.S.used + 8 * self.f.n * (self.picks + _BLOCK))
+            self._require_room(self.picks + 1)
             self.blocks.append(np.zeros((_BLOCK, self.f.n)))
 
         def explained(span: slice) -> None:

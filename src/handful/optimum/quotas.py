@@ -24,6 +24,18 @@ class Quotas(NamedTuple):
         chosen = np.empty(self.size, np.int64)
         return chosen[: _take_in_order(self, order, np.zeros(len(self.caps), np.int64), chosen)]
 
+    def margins(self, rows: Array, profits: Array) -> Array:
+        """By how much each row's profit passes what its group needs for a place in the best set."""
+        chosen = self.best(rows[np.argsort(-profits[rows], kind="stable")])
+        counts, needed = (
+            np.bincount(self.group[chosen], minlength=len(self.caps)),
+            np.full(len(self.caps), np.inf),
+        )
+        np.minimum.at(needed, self.group[chosen], profits[chosen])
+        common = needed[counts > self.floors].min(initial=needed.max(where=counts > 0, initial=0))
+        needed = np.where(counts < self.caps, np.minimum(needed, common), needed)
+        return profits[rows] - needed[self.group[rows]]
+
 
 def as_quotas(constraints: Sequence[Constraint], eligible: Array) -> Quotas:
     """The quotas of size limits and at most one partition."""

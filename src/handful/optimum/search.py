@@ -120,7 +120,7 @@ class Search:
     def _by_promise(self) -> Array:
         """The picks, then the prices' recent choices, then the rest by a lottery weighted by merit."""
         rows = self.rng.permutation(np.flatnonzero(self.eligible))
-        merits = [] if self.profits is None else [-self.profits[rows]]
+        merits = [] if self.profits is None else [-self.quotas.margins(rows, self.profits)]
         if merits and (own := self.problem.space.own_loss) is not None:  # nearness to a pick
             merits.append((self.nearest[rows] - own) / (self.radius[rows] - own + 1e-9 * self.unit))
         if merits:
