@@ -293,3 +293,25 @@ def test_the_report_in_a_browser(command):
         assert page.evaluate("window.hit") is None
         assert not errors
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_a_ctrl_c_that_python_drops_still_stops_the_command(tmp_path):
+    script = """
+import signal, sys, time
+from handful.command import main, selecting
+
+class Callback:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def run(arguments):
+    Callback()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+selecting.run = run
+sys.exit(main(["select", "rows.csv"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (130, b"")

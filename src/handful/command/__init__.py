@@ -1,7 +1,9 @@
 """The `handful` command."""
 
+import _thread
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -13,8 +15,17 @@ def say(message: str) -> None:
     print(" ".join(message.split()), file=sys.stderr)
 
 
+def _unraisable(event: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in one of the compiler's callbacks, so send it again."""
+    if event.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(event)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    sys.unraisablehook = _unraisable
     try:
         arguments = parser().parse_args(argv)
         with warnings.catch_warnings():

@@ -61,6 +61,8 @@ def _starts(file: BinaryIO, magic: bytes, offset: int = 0) -> bool:
 def _text(data: bytes, source: str, dialect: Dialect) -> Table:
     from bs4.dammit import UnicodeDammit
 
+    if not data:
+        raise ValueError(f"{source} is empty.")
     encodings = [dialect.encoding] if dialect.encoding else []
     text = (
         UnicodeDammit(data, encodings, user_encodings=["utf-8", "windows-1252"]).unicode_markup
