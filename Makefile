@@ -22,7 +22,7 @@ docs: $(VENV)/installed-docs
 
 # make benchmark runs them all; make benchmark ONLY="scale.py folds" runs one part.
 benchmark: $(VENV)/installed-benchmarks $(VENV)/kernels
-	for script in $(if $(ONLY),"$(ONLY)",small.py scale.py cliffs.py options.py optimum.py objectives.py approximate.py); do \
+	for script in $(if $(ONLY),"$(ONLY)",small.py scale.py cliffs.py options.py optimum.py objectives.py approximate.py features.py); do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$$script || exit 1; \
 	done
 
