@@ -28,6 +28,7 @@ _SMALL = 2000  # with so few targets, steps are cheap and the optimum itself is 
 _CLOSE = 5e-4  # refining stops within this share of the bound
 _STRIDES = (0.06, 0.002)
 _ROUNDS = 8
+_KEPT_MARGIN = 0.5
 
 
 def _row_bytes(space: Space) -> int:
@@ -72,8 +73,8 @@ class Search:
         self.unit = max(float(np.median(gap[gap > 0])), 1e-3 * gap.mean()) if gap.any() else 1.0
         self.reach = gap + 0.2 * self.unit
         self.prices = self.nearest + 0.2 * gap
-        self.profits: Array | None = None
-        self.popular = picks[:0]
+        self.margins: Array | None = None  # by how much each row's profit earns it a place
+        self.popular, self.spoiled = picks[:0], np.zeros(len(eligible))
         self.is_small = len(gap) <= _SMALL
         self.is_complete, self.core_bound = False, -math.inf  # whether the core had every candidate
         spare = resources.room(1 << 62) - least_memory(
@@ -109,18 +110,26 @@ class Search:
         rows = np.flatnonzero(self.eligible)
         prices = np.clip(self.prices, self.problem.least, self.problem.loss)
         with self.resources.share(reserve=self.held) as resources:
-            self.profits = self.bonus.copy()
-            self.profits[self.problem.candidates] += self._engine(
+            profits = self.bonus.copy()
+            profits[self.problem.candidates] += self._engine(
                 prices, self.problem.candidates, resources
             ).bounds()
-        chosen = self.quotas.best(rows[np.argsort(-self.profits[rows], kind="stable")])
-        terms = np.append(self.problem.weight * prices, -self.profits[chosen])
+        chosen = self.quotas.best(rows[np.argsort(-profits[rows], kind="stable")])
+        terms = np.append(self.problem.weight * prices, -profits[chosen])
         self.bound = max(self.bound, math.fsum(terms) - 1e-14 * float(np.abs(terms).sum()))
+        margins = np.zeros(len(profits))
+        margins[rows] = self.quotas.margins(rows, profits)
+        # Prices drift back up wherever the core lacks rows, so a row that once spoiled a core's
+        # bound keeps part of its claim to be in the next ones.
+        np.maximum(margins, _KEPT_MARGIN * self.spoiled, out=margins, where=self.spoiled > 0)
+        self.margins = margins
+        if self.core_bound > -math.inf:
+            self.spoiled = margins
 
     def _by_promise(self) -> Array:
         """The picks, then the prices' recent choices, then the rest by a lottery weighted by merit."""
         rows = self.rng.permutation(np.flatnonzero(self.eligible))
-        merits = [] if self.profits is None else [-self.quotas.margins(rows, self.profits)]
+        merits = [] if self.margins is None else [-self.margins[rows]]
         if merits and (own := self.problem.space.own_loss) is not None:  # nearness to a pick
             merits.append((self.nearest[rows] - own) / (self.radius[rows] - own + 1e-9 * self.unit))
         if merits:
@@ -265,10 +274,9 @@ class Search:
             if self._round(number, swaps=False) or self.bound == -math.inf:
                 self._price()
             gap = self._share(self.loss - self.bound)
-            if (
-                not self.in_time()
-                or gap <= 1e-6
-                or self._share(self.bound - before) < max(0.03 * gap, 5e-5)
-            ):
+            stalled = self._share(self.bound - before) < max(0.03 * gap, 5e-5)
+            # If most of the gap is owed to candidates outside the core, the next core takes them in.
+            owed = self._share(self.core_bound - self.bound) > max(0.3 * gap, _CLOSE)
+            if not self.in_time() or gap <= 1e-6 or (stalled and not owed):
                 break
         return self.bound
