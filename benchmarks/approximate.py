@@ -47,11 +47,12 @@ def timed(call) -> tuple[handful.Selection, float]:
 def model(n: int, k: int) -> float:
     """The cost model of docs/approximate.md, in seconds on two cores at 384 columns."""
     listed = n if 20 * k > n else max(6 * k, 1500)
-    return n * (8000 + 35 * listed**0.5 + 1.3 * k) * standards()[0] / 1e10
+    return n * (11_000 + 30 * listed**0.5 + 1.4 * k) * standards()[0] / 1e10
 
 
 def one_machine() -> None:
     X, unit = glosses(), standards()[0]
+    print(f"One pass takes {unit:.1f} s.")
     header("100,000 × 384", "lift kept (target: 97%)", "s", "passes (target: 0.4)", "model s")
     for k in SIZES:
         runs = [timed(lambda: handful.select(X, k, approximate=True, seed=s)) for s in range(3)]
@@ -171,7 +172,7 @@ def neighbour_library() -> None:
         index = faiss.index_factory(384, f"IVF{round(0.8 * len(listed) ** 0.5)},Flat")
         index.train(X[listed])
         index.add(X[listed])
-        index.nprobe = 12
+        index.nprobe = 8
         index.search(X, 16)
 
     header("16 nearest of 30,000, for 100,000 rows", "BLAS tiles s", "FAISS IVF-Flat s")

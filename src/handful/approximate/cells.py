@@ -124,6 +124,8 @@ def sort_into_cells(
 
 
 def split_by(labels: Array, count: int) -> list[Array]:
-    """The positions of each label from 0 to count - 1."""
+    """The positions of each label from 0 to count - 1. Higher labels go with the last."""
+    # NumPy sorts integers of up to 16 bits by radix, which is several times quicker.
+    labels = np.minimum(labels, count - 1).astype(np.min_scalar_type(-count))
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.searchsorted(labels[order], np.arange(1, count)))

@@ -22,7 +22,7 @@ Tier = tuple[Array, int]
 PAIR_BYTES = 28  # the most that a pair of the graph takes at any time
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
-_CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 12, 24
+_CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 8, 24
 
 
 def sketch(
