@@ -163,7 +163,7 @@ def plot() -> None:
         ax.set(title=title, xlabel="rows")
         ax.grid(alpha=0.3)
     axes[0].set_ylabel("seconds")
-    axes[0].legend(frameon=False, loc="lower right")
+    axes[1].legend(frameon=False, loc="lower right")
     figure.savefig("docs/images/scaling.png", dpi=110)
 
 
