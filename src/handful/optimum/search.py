@@ -275,7 +275,7 @@ class Search:
                 self._price()
             gap = self._share(self.loss - self.bound)
             stalled = self._share(self.bound - before) < max(0.03 * gap, 5e-5)
-            # If most of the gap is owed to candidates outside the core, the next core takes them in.
+            # If much of the gap is owed to candidates outside the core, the next core takes them in.
             owed = self._share(self.core_bound - self.bound) > max(0.3 * gap, _CLOSE)
             if not self.in_time() or gap <= 1e-6 or (stalled and not owed):
                 break
