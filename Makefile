@@ -6,10 +6,10 @@ ALSO ?=
 
 .PHONY: lab test docs benchmark
 
-lab: $(VENV)/installed $(VENV)/kernels
+lab: $(VENV)/installed
 	$(BIN)/handful lab --out lab-output
 
-test: $(VENV)/installed-dev $(VENV)/installed-docs $(VENV)/kernels
+test: $(VENV)/installed-dev $(VENV)/installed-docs
 	$(if $(ALSO),$(BIN)/pip install --quiet $(ALSO))
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,7 +21,7 @@ docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build --strict
 
 # make benchmark runs them all; make benchmark ONLY="scale.py folds" runs one part.
-benchmark: $(VENV)/installed-benchmarks $(VENV)/kernels
+benchmark: $(VENV)/installed-benchmarks
 	for script in $(if $(ONLY),"$(ONLY)",small.py scale.py cliffs.py options.py optimum.py objectives.py approximate.py features.py); do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$$script || exit 1; \
 	done
@@ -35,9 +35,4 @@ $(VENV)/installed: pyproject.toml | $(BIN)/python
 
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet -e ".[$*]"
-	touch $@
-
-# numba does not notice when a kernel that a cached kernel calls has changed.
-$(VENV)/kernels: $(shell grep -rlE '@(kernel|inline|intrinsic)' src --include='*.py') | $(BIN)/python
-	find src -name '*.nb[ic]' -delete
 	touch $@

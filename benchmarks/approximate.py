@@ -13,7 +13,7 @@ from common import header, one_pass, peak_gb, row, seconds
 from glosses import CACHE, glosses
 
 import handful
-from handful.tables.shards import Shards
+from handful.command.tables.shards import Shards
 
 SIZES = (100, 1000, 10_000)
 
@@ -157,9 +157,9 @@ def neighbour_library() -> None:
     """The search step alone, beside FAISS's inverted file with the same cells and probes."""
     import faiss
 
-    from handful.approximate import sketch
-    from handful.approximate.sharded import Sharded
-    from handful.progress import running
+    from handful.runtime.progress import running
+    from handful.solvers.approximate import sketch
+    from handful.solvers.approximate.sharded import Sharded
 
     X, listed = glosses(), np.arange(30_000)
     f, rng = Sharded(X), np.random.default_rng(0)

@@ -12,7 +12,6 @@ from reference import Textbook
 
 import handful
 from handful import Exponential, select
-from handful.resources import free_memory
 
 X = blobs(30)
 GROUPS = ["a", "b", "c"] * 10
@@ -157,18 +156,6 @@ def test_the_core_loads_no_library_of_files_or_figures():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "numba" in loaded
     assert not {"matplotlib", "pyarrow", "pandas", "tqdm", "jinja2", "sklearn"} & set(loaded)
-
-
-def test_a_containers_limit_counts(tmp_path):
-    for name, text in {
-        "max": "900",
-        "current": "500",
-        "stat": "anon 400\ninactive_file 100",
-    }.items():
-        (tmp_path / f"memory.{name}").write_text(text)
-    assert free_memory(tmp_path) == 500
-    (tmp_path / "memory.max").write_text("max\n")
-    assert free_memory(tmp_path) > 10**6
 
 
 def test_progress_is_shown_only_when_wanted(capsys):

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from handful import lab as lab
+    from handful.api.certify import Certificate as Certificate
+    from handful.api.certify import certify as certify
+    from handful.api.matrix import similarity_matrix as similarity_matrix
+    from handful.api.maximize import maximize as maximize
+    from handful.api.select import select as select
+    from handful.api.select import warmup as warmup
     from handful.constraints.knapsack import Knapsack as Knapsack
     from handful.constraints.matroid import Matroid as Matroid
     from handful.constraints.partition import Partition as Partition
     from handful.figures.gains import plot_gains as plot_gains
     from handful.figures.picks import plot as plot
-    from handful.front import select as select
-    from handful.front import warmup as warmup
-    from handful.matrix import similarity_matrix as similarity_matrix
-    from handful.maximizing import maximize as maximize
     from handful.objectives.base import Modular as Modular
     from handful.objectives.base import Objective as Objective
     from handful.objectives.custom import Incremental as Incremental
@@ -26,8 +28,6 @@ if TYPE_CHECKING:
     from handful.objectives.log_determinant import LogDeterminant as LogDeterminant
     from handful.objectives.saturated_coverage import SaturatedCoverage as SaturatedCoverage
     from handful.objectives.set_cover import SetCover as SetCover
-    from handful.optimum.certificate import Certificate as Certificate
-    from handful.optimum.certificate import certify as certify
     from handful.selection import Selection as Selection
     from handful.selection import ZeroGainWarning as ZeroGainWarning
     from handful.similarities.catalogue import Exponential as Exponential
@@ -36,14 +36,14 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `handful --help` waits for no compiler.
 _HOMES = {
-    "select": "front",
-    "maximize": "maximizing",
+    "select": "api.select",
+    "maximize": "api.maximize",
     "Selection": "selection",
     "ZeroGainWarning": "selection",
     "FacilityLocation": "objectives.facility_location",
     "Modular": "objectives.base",
-    "certify": "optimum.certificate",
-    "Certificate": "optimum.certificate",
+    "certify": "api.certify",
+    "Certificate": "api.certify",
     "GraphCut": "objectives.graph_cut",
     "LogDeterminant": "objectives.log_determinant",
     "SaturatedCoverage": "objectives.saturated_coverage",
@@ -58,10 +58,10 @@ _HOMES = {
     "Matroid": "constraints.matroid",
     "Partition": "constraints.partition",
     "Exponential": "similarities.catalogue",
-    "similarity_matrix": "matrix",
+    "similarity_matrix": "api.matrix",
     "plot": "figures.picks",
     "plot_gains": "figures.gains",
-    "warmup": "front",
+    "warmup": "api.select",
 }
 __all__ = list(_HOMES)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handful.aliases import Array
+from handful.inputs.arrays import Array
 
 if TYPE_CHECKING:
     import pandas
@@ -80,7 +80,7 @@ class Selection:
 
     def to_frame(self) -> "pandas.DataFrame":
         """A pandas table with a line for each pick: row, gain, and any weight and group."""
-        from handful.extras import require
+        from handful.runtime.extras import require
 
         columns = {
             "row": self.indices,

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from handful.extras import require
+from handful.runtime.extras import require
 
 require("sklearn", "sklearn")
 
@@ -18,10 +18,10 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from handful.aliases import Array
-from handful.checks import is_sparse, size
-from handful.front import select
-from handful.matrix import loss_matrix
+from handful.api.matrix import loss_matrix
+from handful.api.select import select
+from handful.inputs.arrays import Array
+from handful.inputs.checks import is_sparse, size
 from handful.objectives.facility_location import FacilityLocation
 from handful.similarities.catalogue import PRECOMPUTED, Binding, Similarity
 from handful.similarities.matrices import Graph

@@ -1,7 +1,7 @@
 import pytest
 
-from handful import front
-from handful.approximate import shortlist, solving, workers
+from handful.api import select as front
+from handful.solvers.approximate import shortlist, solving, workers
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from cases import blobs
 
 import handful
 from handful.command.arguments import SIMILARITIES
+from handful.command.tables import writing
 from handful.similarities.catalogue import NAMES
-from handful.tables import writing
 
 X = blobs(60).round(3)
 RNG = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import shortest_path
 from sklearn.neighbors import kneighbors_graph
 
 import handful
-from handful.optimum.quotas import Quotas
+from handful.constraints.quotas import Quotas
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES, ids=label)

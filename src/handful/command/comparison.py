@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.approximate.sharded import Sharded
 from handful.figures.gains import random_picks
+from handful.inputs.arrays import Array
 from handful.objectives.facility_location import FacilityLocation
 from handful.selection import Selection
+from handful.solvers.approximate.sharded import Sharded
 
 _QUICK_PAIRS = 2e6  # with more pairs of picks and rows than this, one random sample has to do
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import handful
+from handful.api.select import constraints_for, facility_location
 from handful.command.comparison import Comparison, compare
 from handful.command.loading import Loaded, Loader
-from handful.front import constraints_for, facility_location
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
 

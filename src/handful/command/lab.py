@@ -5,7 +5,7 @@ from pathlib import Path
 
 from handful import lab
 from handful.command import say
-from handful.files import check_writable
+from handful.runtime.files import check_writable
 
 
 def run(arguments: Namespace) -> None:

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
-from handful.approximate.sharded import within_reach
-from handful.progress import someone_is_watching
-from handful.tables.embedding import DEFAULT_MODEL, Embedder
-from handful.tables.features import (
+from handful.command.tables.embedding import DEFAULT_MODEL, Embedder
+from handful.command.tables.features import (
     Features,
     choose_features,
     describe_skipped,
     feature_array,
     standard_scale,
 )
-from handful.tables.reading import Dialect, read_table
-from handful.tables.shards import Shards
-from handful.tables.spelling import is_text
-from handful.tables.table import Table, listed
-from handful.tables.totals import total_rows
+from handful.command.tables.reading import Dialect, read_table
+from handful.command.tables.shards import Shards
+from handful.command.tables.spelling import is_text
+from handful.command.tables.table import Table, listed
+from handful.command.tables.totals import total_rows
+from handful.inputs import checks
+from handful.inputs.arrays import Array
+from handful.runtime.progress import someone_is_watching
+from handful.solvers.approximate.sharded import within_reach
 
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array
 from handful.command.comparison import Comparison
 from handful.command.loading import Loaded
+from handful.command.tables.table import Table
 from handful.figures import new_axes
 from handful.figures.gains import draw_curves
 from handful.figures.projection import Projection, shown_rows
-from handful.files import render, whole_file
+from handful.inputs.arrays import Array
+from handful.runtime.files import render, whole_file
 from handful.selection import Selection
-from handful.tables.table import Table
 
 _DOTS, _PICKS, _GROUPS, _WORST = 60_000, 2000, 300, 20
 _MEMBERS, _COLUMNS, _CHARACTERS = 8, 16, 240

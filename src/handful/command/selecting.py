@@ -14,11 +14,11 @@ from handful.command import say
 from handful.command.job import Job, check_choices
 from handful.command.loading import Loaded, Loader
 from handful.command.report import write_report
+from handful.command.tables import shards, writing
 from handful.figures import new_axes
 from handful.figures.picks import name_axes, plot
-from handful.files import check_writable, whole_file
+from handful.runtime.files import check_writable, whole_file
 from handful.selection import Selection
-from handful.tables import shards, writing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
     _check_options(arguments)
     with ExitStack() as held:
         if arguments.scheduler:
-            from handful.approximate.cluster import connected
+            from handful.solvers.approximate.cluster import connected
 
             held.enter_context(connected(arguments.scheduler))
         _select(arguments)

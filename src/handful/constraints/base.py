@@ -2,12 +2,12 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array
+from handful.inputs.arrays import Array
 
 
 class Rule(ABC):
@@ -28,30 +28,40 @@ class Rule(ABC):
         """A mask of the rows that would count toward a minimum that is not met yet."""
         return None
 
+    def next_round(self, allowed: Array) -> bool:
+        """Allow rows that were only waiting their turn, and say whether there were any."""
+        return False
+
 
 class Constraint(ABC):
     """A limit on the set of picks."""
+
+    k: int | None = None  # the most picks, if it states that
+    index: Any = None  # the pandas labels of the rows, if it was given any
 
     @abstractmethod
     def start(self, allowed: Array) -> Rule:
         """Begin a run, clearing the rows that are ruled out from the start."""
 
+    def settled(self, eligible: Array) -> "Constraint":
+        """The same limit with any shares worked out, so that they stay put when rows are left out."""
+        return self
+
     def among(self, rows: Array) -> "Constraint":
-        """The same limit on only these rows, numbered afresh."""
-        raise NotImplementedError
+        """A settled limit on only these rows, numbered afresh."""
+        return self
 
 
-@dataclass(frozen=True)
 class Size(Constraint):
     """At most k picks."""
 
     k: int
 
+    def __init__(self, k: int) -> None:
+        self.k = k
+
     def start(self, allowed: Array) -> Rule:
         return _Countdown(self.k)
-
-    def among(self, rows: Array) -> "Size":
-        return self
 
 
 class _Countdown(Rule):
@@ -71,6 +81,16 @@ class Allowance:
         self.allowed = eligible.copy()
         self.rules = [constraint.start(self.allowed) for constraint in constraints]
         self.left = min([int(np.count_nonzero(self.allowed)), *(rule.left for rule in self.rules)])
+
+    def rounds(self) -> Iterator[int]:
+        """Numbers the rounds of a run. Rows come back only between rounds, and most runs have one."""
+        self._next_round()
+        yield (number := 0)
+        while self.left and self._next_round():
+            yield (number := number + 1)
+
+    def _next_round(self) -> bool:
+        return any(rule.next_round(self.allowed) for rule in self.rules)
 
     def take(self, row: int) -> None:
         """Count a pick."""

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from handful.aliases import Array
 from handful.constraints.base import Constraint, Rule
+from handful.inputs.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from handful.aliases import Array
 from handful.constraints.base import Allowance
 from handful.engines.queue import BY_GAIN, Ranking
+from handful.inputs.arrays import Array
 from handful.similarities.space import Space
 
 
@@ -28,6 +28,10 @@ class Engine(ABC):
     @abstractmethod
     def best(self, allowance: Allowance) -> int:
         """The allowed row of highest rank, or -1. A row once not allowed never is again."""
+
+    @abstractmethod
+    def restart_search(self) -> None:
+        """Forget every bound, and which rows were not allowed."""
 
     @abstractmethod
     def gains(self, rows: Array) -> Array:

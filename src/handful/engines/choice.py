@@ -1,11 +1,13 @@
 """Which engine serves a problem."""
 
+import os
+
 from handful.engines.base import Engine, Problem
 from handful.engines.pairs import memory
 from handful.engines.pairs.engine import PairsEngine
 from handful.engines.pairs.sweep import ONE_TASK
 from handful.engines.tree import engine as tree
-from handful.resources import CORES, Resources
+from handful.runtime.resources import Resources
 from handful.similarities.dense import Dense
 from handful.similarities.formula import PRODUCT, SQUARES
 from handful.similarities.space import Space
@@ -38,6 +40,6 @@ def start_engine(problem: Problem, resources: Resources) -> Engine:
     if dense := tree_space(space, len(problem.candidates)):
         resources.require(tree.least_memory(dense))
         return tree.TreeEngine(problem, resources)
-    if resources.threads < CORES or space.shape[0] * space.shape[1] > ONE_TASK:
+    if resources.threads < (os.cpu_count() or 1) or space.shape[0] * space.shape[1] > ONE_TASK:
         resources.keep_blas_serial()
     return PairsEngine(problem, resources)

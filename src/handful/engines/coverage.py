@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import inline, int64, kernel
-from handful.compiled.lanes import aligned, padded
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import inline, int64, kernel
+from handful.runtime.compiled.lanes import aligned, padded
 from handful.similarities.space import Space
 
 PROFILE_ULPS = 4  # no profile, on lanes, is off by more than this many machine epsilons

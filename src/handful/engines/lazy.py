@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import kernel
 from handful.engines.queue import ENTRY, Queue, Ranking, pop, rebound, requeue, row_queue
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import kernel
 
 _FIRST_BATCH, _WIDEST_BATCH = 4, 1024
 

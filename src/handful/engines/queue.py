@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import prefetch
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import inline, kernel
+from handful.runtime.compiled.lanes import prefetch
 
 ENTRY = np.dtype(
     [

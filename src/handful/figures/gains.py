@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
 from handful.figures import PICK_COLOUR, RANDOM_COLOUR
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.base import Objective, as_objective
 
 if TYPE_CHECKING:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
 from handful.figures import INK, PICK_COLOUR, ROW_COLOUR
 from handful.figures.projection import Projection, shown_rows
+from handful.inputs import checks
+from handful.inputs.arrays import Array
+from handful.inputs.labels import check_order, group_codes, index_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,6 +36,7 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
     rows = X if checks.is_dask(X) else checks.matrix(X, "X")[0]
     picked = checks.row_numbers(picks, "picks", rows.shape[0])
     idle = getattr(picks, "gains", np.ones(len(picked))) == 0
+    check_order(index_of(groups), "groups", index_of(X))
     names, shape_of = _shapes(groups, rows.shape[0])
     if ax is None:
         from matplotlib import pyplot
@@ -56,9 +58,7 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
     ax.set_aspect("equal", adjustable="datalim")
     ax.margins(0.05)
     ax.spines[["top", "right"]].set_visible(False)
-    titles = (
-        list(getattr(X, "columns", [])) if project.axes is None else ["component 1", "component 2"]
-    )
+    titles = checks.column_names(X) if project.axes is None else ["component 1", "component 2"]
     name_axes(ax, titles)
 
     numbered = _number(ax, marks, idle)
@@ -84,7 +84,7 @@ def _shapes(groups: Any, n: int) -> tuple[list[str], Array]:
     """The name of each marker shape in use, and each row's shape."""
     if groups is None:
         return [], np.zeros(n, int)
-    labels, codes = checks.labels(groups, "groups")
+    labels, codes = group_codes(groups, "groups")
     if len(codes) != n:
         raise ValueError(
             f"groups has {len(codes):,} labels, and X has {n:,} rows. Give one for each."

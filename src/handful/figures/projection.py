@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.similarities.space import scattered
 
 _FITTED_ROWS = 2000

@@ -11,18 +11,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from handful import checks
-from handful.aliases import Array
+from handful.api.certify import certify
+from handful.api.maximize import maximize
 from handful.constraints.partition import Partition
 from handful.figures import new_axes
 from handful.figures.picks import plot
-from handful.files import render, whole_file
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.lab import findings, setup
 from handful.lab.measures import Run, cluster_sizes, distances, guess_clusters, measure, shared
-from handful.maximizing import maximize
 from handful.objectives.facility_location import FacilityLocation
-from handful.optimum.certificate import certify
-from handful.progress import running
+from handful.runtime.files import render, whole_file
+from handful.runtime.progress import running
 from handful.selection import ZeroGainWarning
 from handful.similarities.catalogue import Similarity
 

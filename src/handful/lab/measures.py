@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.front import select
+from handful.api.select import select
+from handful.inputs.arrays import Array
 from handful.lab.setup import OUTLIER
 from handful.objectives.facility_location import FacilityLocation
 from handful.selection import Selection

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.similarities.catalogue import Exponential, Similarity
 
 OUTLIER = "outliers"

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
 from handful.constraints.base import Allowance
 from handful.engines.lazy import LazySearch
 from handful.engines.queue import Ranking, best_of
-from handful.progress import running
-from handful.resources import Resources
+from handful.inputs import checks
+from handful.inputs.arrays import Array
+from handful.runtime.progress import running
+from handful.runtime.resources import Resources
 from handful.selection import Selection
 
 
@@ -45,6 +45,10 @@ class State(ABC):
             return best_of(self.ranking, rows, self.gains(rows))
         self._search = self._search or LazySearch(np.flatnonzero(allowance.allowed), self.ranking)
         return self._search.best(self.gains, allowance.allowed, step)
+
+    def restart_search(self) -> None:
+        """Forget which rows were ruled out, since some are allowed again."""
+        self._search = None
 
     def selection(self, indices: Array, gains: Array) -> Selection:
         """The result, given what `add` returned for each pick."""
@@ -251,6 +255,9 @@ class _Scored(State):
 
     def best(self, allowance: Allowance, step: int) -> int:
         return self.state.best(allowance, step)
+
+    def restart_search(self) -> None:
+        self.state.restart_search()
 
     def selection(self, indices: Array, gains: Array) -> Selection:
         own = self.state.selection(indices, np.array(self.own_gains, float))

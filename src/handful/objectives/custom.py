@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.base import Objective, State, as_objective
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.selection import Selection
 
 

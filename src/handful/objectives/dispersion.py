@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array
 from handful.constraints.base import Allowance
 from handful.engines.queue import Ranking, best_of
+from handful.inputs.arrays import Array
 from handful.objectives.base import State
 from handful.objectives.pairwise import Pairwise, Similarities
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, Problem
 from handful.engines.choice import start_engine
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.base import Objective, State
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.similarities.catalogue import Binding, Similarity
 from handful.similarities.formula import DECAY
@@ -201,6 +201,9 @@ class Covering(State):
 
     def best(self, allowance: Allowance, step: int) -> int:
         return self.engine.best(allowance)
+
+    def restart_search(self) -> None:
+        self.engine.restart_search()
 
     def gains(self, rows: Array) -> Array:
         constant = (

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
-from handful.compiled.jit import direct, inline, kernel
-from handful.compiled.lanes import WIDTH, Real, fma, gather, load, prefetch, total, widen
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.amounts import Amounts, as_amounts
 from handful.objectives.base import Objective, State
-from handful.resources import Resources
+from handful.runtime.compiled.jit import direct, inline, kernel
+from handful.runtime.compiled.lanes import WIDTH, Real, fma, gather, load, prefetch, total, widen
+from handful.runtime.resources import Resources
 
 _SQRT, _LOG1P, _CAP = range(3)
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from handful import checks
-from handful.aliases import Array
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.base import State
 from handful.objectives.pairwise import Pairwise, Similarities
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
 
 

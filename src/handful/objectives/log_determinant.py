@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
 from handful.constraints.base import Allowance
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.base import State
 from handful.objectives.pairwise import Pairwise, Similarities
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
 
 _BLOCK = 32  # the factor grows by this many picks at a time

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array, Rows
 from handful.engines.coverage import start_coverage
 from handful.engines.pairs.memory import divide_memory
 from handful.engines.pairs.sweep import Sweep, Sweeper
+from handful.inputs.arrays import Array, Rows
 from handful.objectives.base import Objective
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Binding, Similarity
 from handful.similarities.matrices import Graph
 from handful.similarities.space import count

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
-from handful.compiled.jit import kernel
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.base import State
 from handful.objectives.pairwise import Pairwise, Similarities
-from handful.resources import Resources
+from handful.runtime.compiled.jit import kernel
+from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
 
 _MOST_HELD = 4096  # columns; with more, searching lazily is the quicker

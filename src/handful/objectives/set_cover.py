@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
-from handful.compiled.jit import kernel
 from handful.engines.queue import Ranking
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.objectives.amounts import Amounts, as_amounts
 from handful.objectives.base import Objective, State
-from handful.resources import Resources
+from handful.runtime.compiled.jit import kernel
+from handful.runtime.resources import Resources
 
 
 class SetCover(Objective):

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from handful import checks
-from handful.aliases import Array
+from handful.inputs import checks
+from handful.inputs.arrays import Array
 from handful.similarities import formula as f
 from handful.similarities.dense import Dense
 from handful.similarities.formula import Formula
@@ -84,7 +84,7 @@ class Binding:
         self.similarity = Exponential() if similarity == "gaussian" else similarity
         self.low, self.high = math.inf, -math.inf
         self._model: tuple[int, bool] | None = None
-        self._names = list(getattr(X, "columns", ()))
+        self._names = checks.column_names(X)
         precomputed = similarity in PRECOMPUTED
         if precomputed and targets is not None:
             raise ValueError(
@@ -100,9 +100,11 @@ class Binding:
         array, low, high = checks.matrix(rows, name)
         self._model = _, sparse = self._model or (array.shape[1], checks.is_sparse(array))
         self.check_columns(array, name)
-        names = list(getattr(rows, "columns", ()))
+        names = checks.column_names(rows)
         if names != self._names and set(names) == set(self._names):
-            raise ValueError(f"{name} has X's columns in another order. Pass {name}[X.columns].")
+            raise ValueError(
+                f"{name} has X's columns in another order. Give it X's order: {self._names!r:.200}."
+            )
         array = checks.in_form(array, sparse)
         if self.similarity in PRECOMPUTED and low < 0:
             place, value, more = checks.locate(rows, array, lambda cells: cells < 0)

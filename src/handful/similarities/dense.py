@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from handful.aliases import Array, Rows
-from handful.checks import CHUNK_BYTES, chunks
-from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import WIDTH, fma, like, load, padded, store, total, widen
+from handful.inputs.arrays import Array, Rows
+from handful.inputs.checks import CHUNK_BYTES, chunks
+from handful.runtime.compiled.jit import inline, kernel
+from handful.runtime.compiled.lanes import WIDTH, fma, like, load, padded, store, total, widen
 from handful.similarities import formula as formulas
 from handful.similarities.formula import Formula, accumulate, loss, separation, shrinkage
 from handful.similarities.rows import Measure, RowSpace

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled import elementary  # noqa: F401  (teaches `math` to take lanes)
-from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import WIDTH, Real, fma, largest, load, total, where, widen
+from handful.inputs.arrays import Array
+from handful.runtime.compiled import elementary  # noqa: F401  (teaches `math` to take lanes)
+from handful.runtime.compiled.jit import inline, kernel
+from handful.runtime.compiled.lanes import WIDTH, Real, fma, largest, load, total, where, widen
 
 EARTH_RADIUS = 6371.0088  # km; the IUGG mean radius
 

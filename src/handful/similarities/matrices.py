@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from handful.aliases import Array, Rows
-from handful.checks import is_sparse
+from handful.inputs.arrays import Array, Rows
+from handful.inputs.checks import is_sparse
 from handful.similarities.space import Scale, Space, count, numbers
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from handful.aliases import Array
+from handful.inputs.arrays import Array
 from handful.similarities.formula import DECAY, LINEAR, PRODUCT, Formula
 from handful.similarities.space import DISTANCE, Scale, Space
 

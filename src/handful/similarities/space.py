@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from handful.aliases import Array, Rows
-from handful.compiled.lanes import padded
+from handful.inputs.arrays import Array, Rows
+from handful.runtime.compiled.lanes import padded
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handful.aliases import Array, Rows
-from handful.checks import chunks
-from handful.compiled.jit import inline, kernel
-from handful.compiled.lanes import WIDTH, bits, fma, load, lowest_bit, store, widen
+from handful.inputs.arrays import Array, Rows
+from handful.inputs.checks import chunks
+from handful.runtime.compiled.jit import inline, kernel
+from handful.runtime.compiled.lanes import WIDTH, bits, fma, load, lowest_bit, store, widen
 from handful.similarities import formula as formulas
 from handful.similarities.formula import Formula, accumulate, loss
 from handful.similarities.rows import Measure, RowSpace

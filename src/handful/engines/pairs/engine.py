@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import direct
-from handful.compiled.lanes import aligned
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, Problem
 from handful.engines.coverage import deciding_gain, start_coverage
@@ -17,7 +14,10 @@ from handful.engines.pairs.scout import Plan, Scout
 from handful.engines.pairs.store import ABSENT, Search, Store, new_store, whole_store
 from handful.engines.pairs.sweep import Sweep, Sweeper
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
-from handful.resources import Resources
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import direct
+from handful.runtime.compiled.lanes import aligned
+from handful.runtime.resources import Resources
 from handful.similarities.dense import Dense, Vectors
 from handful.similarities.formula import Formula
 from handful.similarities.matrices import Graph
@@ -102,6 +102,11 @@ class PairsEngine(Engine):
                 width *= 2
                 if self._sweep_pays(allowance.allowed):
                     self._sweep(allowance)
+
+    def restart_search(self) -> None:
+        self.search = self.search._replace(queue=row_queue(self.candidates))
+        self.rungs = []  # their bounds are only for the rows that were allowed
+        self.unbounded = bool((self.store.used == ABSENT).all())
 
     def _bound_batch(self) -> None:
         rows = self.search.batch["row"][: self.search.tally[store.WAITING]].astype(np.int64)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from handful.engines.pairs.sweep import LEAST_SIDE, SIDE
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.similarities.space import Space
 
 _MOST_RUNGS = 18

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.lanes import padded
 from handful.constraints.base import Allowance
 from handful.engines.coverage import deciding_gain
 from handful.engines.pairs.sweep import Sweep, Sweeper, add_gains
 from handful.engines.queue import Ranking, ranks
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.lanes import padded
 
 # Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
 _SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 12, (256, 2048)

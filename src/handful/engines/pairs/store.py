@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import FALSE, inline, kernel
-from handful.compiled.lanes import WIDTH, aligned, bits, fma, like, load, lowest_bit, total
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import Queue, Ranking, pop, rank, sink
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import FALSE, inline, kernel
+from handful.runtime.compiled.lanes import WIDTH, aligned, bits, fma, like, load, lowest_bit, total
 from handful.similarities.dense import Vectors, exact_losses
 
 ABSENT = -1  # the count of a candidate whose pairs are not in the store

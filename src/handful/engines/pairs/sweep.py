@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from handful.aliases import Array, Rows
-from handful.compiled.jit import kernel
-from handful.compiled.lanes import (
+from handful.engines.coverage import Coverage
+from handful.engines.pairs.store import ABSENT, Store
+from handful.inputs.arrays import Array, Rows
+from handful.runtime.compiled.jit import kernel
+from handful.runtime.compiled.lanes import (
     WIDTH,
     aligned,
     bits,
@@ -21,9 +23,7 @@ from handful.compiled.lanes import (
     store,
     total,
 )
-from handful.engines.coverage import Coverage
-from handful.engines.pairs.store import ABSENT, Store
-from handful.resources import Resources
+from handful.runtime.resources import Resources
 from handful.similarities.space import Space, count
 
 SIDE = 1024  # of a tile; BLAS is within 5% of its peak here, and the tile stays in L3

@@ -9,11 +9,10 @@ position, whose maximum over the box is known, and is loose only by the square o
 import math
 from typing import NamedTuple
 
-from numba.cpython.unsafe.tuple import tuple_setitem
-
-from handful.aliases import Array
-from handful.compiled.jit import inline
-from handful.compiled.lanes import (
+from handful.engines.tree.layout import Index, list_roots
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import inline
+from handful.runtime.compiled.lanes import (
     Real,
     bits,
     fma,
@@ -25,7 +24,7 @@ from handful.compiled.lanes import (
     where,
     widen,
 )
-from handful.engines.tree.layout import Index, list_roots
+from handful.runtime.compiled.numba_internals import tuple_setitem
 from handful.similarities.formula import ANGLE, ARC, SQUARES, Formula, accumulate, chord_end, loss
 
 

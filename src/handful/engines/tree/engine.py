@@ -5,9 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import direct
-from handful.compiled.lanes import WIDTH, aligned
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, Problem
 from handful.engines.coverage import start_coverage
@@ -27,7 +24,10 @@ from handful.engines.tree.search import (
     new_tally,
 )
 from handful.engines.tree.survey import bound_points, list_pairs
-from handful.resources import Resources
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import direct
+from handful.runtime.compiled.lanes import WIDTH, aligned
+from handful.runtime.resources import Resources
 from handful.similarities.dense import Dense, Vectors, native
 from handful.similarities.formula import shrinkage
 
@@ -87,7 +87,7 @@ class TreeEngine(Engine):
         )
         self.scratch = self._new_scratch()
         self.step, self.empty = 0, coverage.empty
-        self._forget_bounds()
+        self.restart_search()
         run, mask = (self.boxes, self.search, self.scratch), np.empty(0, bool)
         self.advance = partial(direct(advance, *run, mask, 0, True), *run)
         self.exact_gain = partial(direct(exact_gain, *run, 0, 0, True), *run)
@@ -98,7 +98,7 @@ class TreeEngine(Engine):
         centre, half, low, high = aligned((4, WIDTH + 8), float)[:, :dimensions]
         return Scratch(centre, half, low, high, np.empty(places // WIDTH + WIDTH, np.int32))
 
-    def _forget_bounds(self) -> None:
+    def restart_search(self) -> None:
         self.search.queue.entries[1] = (np.inf, 0, NEVER, 0, root_size(len(self.rows)), False)
         self.search.queue.length[0] = 1
 
@@ -158,7 +158,7 @@ class TreeEngine(Engine):
         self.step += 1
         if self.empty:  # the first gains lacked their constant, so they bound nothing
             self.empty = False
-            self._forget_bounds()
+            self.restart_search()
         return gain
 
     def outcome(self) -> tuple[Array, Array]:

@@ -1,10 +1,10 @@
 """The largest separation between a candidate and a target, by branch and bound."""
 
-from handful.aliases import Array
-from handful.compiled.jit import kernel
-from handful.compiled.lanes import WIDTH, bits, largest, load, lowest_bit, widen
 from handful.engines.tree.bounds import Scratch
 from handful.engines.tree.layout import Index, list_roots
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import kernel
+from handful.runtime.compiled.lanes import WIDTH, bits, largest, load, lowest_bit, widen
 from handful.similarities.formula import Formula, accumulate, loss
 
 _STRIDE = 2_654_435_761  # a prime: visits the cells in a scrambled order, so records come early

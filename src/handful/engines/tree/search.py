@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.aliases import Array
-from handful.compiled.jit import FALSE, inline, int64, kernel
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import NEVER, Queue, Ranking, pop, push, rank, sink
 from handful.engines.tree.bounds import (
@@ -17,6 +15,8 @@ from handful.engines.tree.bounds import (
     list_live,
 )
 from handful.engines.tree.layout import LEAF, lift_bars
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import FALSE, inline, int64, kernel
 from handful.similarities.dense import Vectors, exact_losses
 
 NONE_LEFT, NOT_YET = -1, -2

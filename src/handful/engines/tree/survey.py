@@ -1,8 +1,8 @@
 """Look at many single candidates without picking any."""
 
-from handful.aliases import Array
-from handful.compiled.jit import inline, kernel
 from handful.engines.tree.bounds import Scratch, Targets, gain_bound, groups_in_reach, list_live
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import inline, kernel
 from handful.similarities.dense import Vectors, exact_losses
 
 

@@ -1,0 +1,223 @@
+"""Which columns are features, and the array that they make."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from handful.command.tables.spelling import is_text, spread_sample
+from handful.command.tables.table import Table, listed
+from handful.inputs import checks
+from handful.inputs.arrays import Array
+
+_CODE_WORDS = {
+    "id",
+    "ids",
+    "uid",
+    "uuid",
+    "zip",
+    "zipcode",
+    "postcode",
+    "postal",
+    "code",
+    "fips",
+    "phone",
+    "isbn",
+    "sku",
+    "plz",
+    "serial",
+}
+_CODE_NAMES = {
+    "",
+    "index",
+    "idx",
+    "row",
+    "no",
+    "nr",
+    "key",
+    "unnamed 0",
+    "row number",
+    "index level 0",
+}
+_LATITUDES, _LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+_AXES = {"x", "y", "z"} | _LATITUDES | _LONGITUDES
+_LEAST_EMBEDDING = 32  # so many columns named alike but for a number are one embedding
+
+
+@dataclass
+class Features:
+    """The columns that describe a row."""
+
+    columns: list[int]
+    kind: str  # "numbers", "degrees" (latitude, longitude), "embedding" or "text"
+    skipped: dict[str, list[str]] = field(default_factory=dict)  # names, by the reason
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def is_code(table: Table, j: int) -> bool:
+    """Whether a column of numbers names things and measures nothing."""
+    column, numbers, words = table.column(j), table.numbers(j), _words(table.names[j])
+    if numbers is None or np.any(np.floor(numbers.values) < numbers.values):
+        return False
+    if " ".join(words) in _CODE_NAMES or _CODE_WORDS & set(words):
+        return True
+    return is_text(column) and bool(
+        pc.any(pc.match_substring_regex(column, r"^\s*0[0-9]+\s*$")).as_py()
+    )
+
+
+def _is_counter(values: Array) -> bool:
+    """Whether the values go up by one, mostly, and otherwise start again from 0 or 1."""
+    values = values[np.isfinite(values)]
+    up = np.diff(values) == 1
+    if len(values) < 3 or values[0] % 1 or values.max() - values.min() < 2:
+        return False
+    return bool(up.mean() >= 0.5 and np.all(values[1:][~up] == min(max(values.min(), 0), 1)))
+
+
+def _is_vectors(column: pa.Array) -> bool:
+    if is_text(column):
+        sample = spread_sample(column[:20])
+        return bool(sample) and all(
+            re.fullmatch(r"\s*\[\s*[-+.\d][-+.\deE,\s]*\]\s*", cell) for cell in sample
+        )
+    kind = getattr(column.type, "value_type", pa.null())
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _why_not(table: Table, j: int, is_matrix: bool) -> str | None:
+    numbers = table.numbers(j)
+    if numbers is None:
+        return "not numbers"
+    if 2 * (np.isnan(numbers.values).sum() - len(numbers.bad)) > len(table):
+        return "mostly empty"
+    if table.names[j].startswith("handful_"):
+        return "from an earlier run"
+    if is_code(table, j):
+        return "codes"
+    if is_matrix or not _is_counter(numbers.values):
+        return None
+    axes = [i for i, name in enumerate(table.names) if _AXES & set(_words(name))]
+    return None if j in axes and len(axes) > 1 else "row counters"  # a grid's coordinates count up
+
+
+def choose_features(
+    table: Table, named: list[int], set_aside: dict[int, str], is_matrix: bool = False
+) -> Features:
+    """The named columns, or else the one embedding column, or else the measurements.
+
+    Args:
+        table: The table.
+        named: The columns that the user asked for.
+        set_aside: The columns that serve as something else, with what.
+        is_matrix: Whether the table is a precomputed matrix, whose columns may well count up.
+    """
+    free = [
+        j
+        for j in (named or range(len(table.names)))
+        if j not in set_aside or (named and set_aside[j] != "excluded")
+    ]
+    vectors = [j for j in free if table.matrix is None and _is_vectors(table.column(j))]
+    if len(vectors) > 1 or (vectors and named and len(free) > 1):
+        raise ValueError(
+            f"An embedding column stands alone, and {table.source} offers "
+            f"{listed([table.names[j] for j in (free if named else vectors)])}. "
+            "Choose one with --columns."
+        )
+    reasons = {j: reason for j, reason in set_aside.items() if j not in free}
+    if vectors:
+        reasons |= {j: "beside an embedding" for j in free if j not in vectors}
+    elif not named and table.matrix is None:
+        reasons |= {j: reason for j in free if (reason := _why_not(table, j, is_matrix))}
+    features = Features([j for j in free if j not in reasons], "numbers")
+    for j in sorted(reasons):
+        features.skipped.setdefault(reasons[j], []).append(table.names[j])
+    if not features.columns:
+        raise ValueError(
+            f"{table.source} has no column of measurements ({describe_skipped(features)}). "
+            "Name some with --columns, or a column of text with --text."
+        )
+
+    words = [set(_words(table.names[j])) for j in features.columns]
+    stems = {re.sub(r"\d+", "", table.names[j]) for j in features.columns}
+    if vectors or table.matrix is not None or (len(words) >= _LEAST_EMBEDDING and len(stems) == 1):
+        features.kind = "embedding"
+    elif len(words) == 2:
+        for latitude, longitude in ((0, 1), (1, 0)):
+            if words[latitude] & _LATITUDES and words[longitude] & _LONGITUDES:
+                return Features(
+                    [features.columns[latitude], features.columns[longitude]],
+                    "degrees",
+                    features.skipped,
+                )
+    return features
+
+
+def describe_skipped(features: Features) -> str:
+    """The skipped columns, for a message."""
+    return "; ".join(f"{reason}: {listed(names, 8)}" for reason, names in features.skipped.items())
+
+
+def feature_array(table: Table, columns: list[int]) -> tuple[Array, dict[str, Array]]:
+    """The columns side by side, and for each that lacks values, a mask of the rows where it does."""
+    if table.matrix is not None:
+        X = table.matrix if columns == list(range(len(table.names))) else table.matrix[:, columns]
+    elif _is_vectors(table.column(columns[0])):
+        X = _stack(table, columns[0])
+    else:
+        values = [table.values(j) for j in columns]
+        gaps = {table.names[j]: np.isnan(column) for j, column in zip(columns, values, strict=True)}
+        return np.column_stack(values), {name: gap for name, gap in gaps.items() if gap.any()}
+    gap = np.concatenate([np.isnan(X[rows]).any(axis=1) for rows in checks.chunks(X)])
+    return X, {
+        "NaN" if table.matrix is not None else table.names[columns[0]]: gap
+    } if gap.any() else {}
+
+
+def _stack(table: Table, j: int) -> Array:
+    """A column of vectors as an array, with NaN for the rows that have none."""
+    column = table.column(j)
+    if is_text(column):
+        inside = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, r"[\[\],]", " "))
+        column = pc.utf8_split_whitespace(pc.if_else(pc.equal(inside, ""), None, inside))
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    if not lengths.any():
+        raise ValueError(f"The column {table.names[j]!r} of {table.source} holds no vectors.")
+    usual = int(np.bincount(lengths[lengths > 0]).argmax())
+    if len(odd := np.flatnonzero((lengths != usual) & (lengths > 0))):
+        raise ValueError(
+            f"{table.source}, {table.place(odd[0])}: {lengths[odd[0]]} numbers in the column "
+            f"{table.names[j]!r}, where the other rows have {usual}."
+        )
+    flat = column.flatten()
+    if is_text(flat) and pc.any(pc.equal(flat, "...")).as_py():
+        raise ValueError(
+            f'The vectors in the column {table.names[j]!r} of {table.source} have "..." in place of '
+            "most of their numbers, as NumPy prints long ones. Save them again, as Parquet."
+        )
+    X = (
+        (flat.cast(pa.float64()) if is_text(flat) else flat)
+        .to_numpy(zero_copy_only=False)
+        .reshape(-1, usual)
+    )
+    if lengths.all():
+        return X
+    whole = np.full((len(column), usual), np.nan, np.result_type(X.dtype, np.float32))
+    whole[lengths > 0] = X
+    return whole
+
+
+def standard_scale(X: Array, always: bool) -> tuple[Array, Array] | None:
+    """Each column's mean and spread, if `always` or if the spreads differ more than tenfold."""
+    columns = X.mean(axis=0, dtype=float), X.std(axis=0, dtype=float), X.min(axis=0) < X.max(axis=0)
+    mean, spread, varies = np.asarray(np.stack(columns))  # a Dask array is read once
+    if not (varies := varies > 0).any() or not (
+        always or spread[varies].max() > 10 * spread[varies].min()
+    ):
+        return None
+    return mean, np.where(varies, spread, 1)

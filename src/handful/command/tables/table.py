@@ -1,0 +1,127 @@
+"""A file's rows, with every cell as the file has it."""
+
+import difflib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from handful.command.tables.spelling import Numbers, decimal_mark, read_numbers
+from handful.inputs.arrays import Array
+
+
+@dataclass
+class Table:
+    """Named columns, and where in the file each row is."""
+
+    source: str
+    names: list[str]
+    cells: list[pa.Array]
+    place: Callable[[int], str] = lambda row: f"row {row}"
+    all_text: bool = False  # whether the format has no types of its own
+    decimal: str | None = None  # "." or ",", if it is known
+    decimal_hint: str | None = "."  # what 1.234 means if nothing in the file says
+    notes: list[str] = field(default_factory=list)
+    matrix: Array | None = None  # an array file has this in place of `cells`
+    _numbers: dict[int, Numbers | None] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.cells[0] if self.matrix is None else self.matrix)
+
+    @property
+    def head(self) -> "Table":
+        """As much of the table as may be read to tell what its columns are."""
+        return self
+
+    def column(self, j: int, rows: Array | None = None) -> pa.Array:
+        """A column's cells, in all rows or in some."""
+        if self.matrix is None:
+            return self.cells[j] if rows is None else self.cells[j].take(rows)
+        values = self.matrix[slice(None) if rows is None else rows, j]
+        return pa.array(
+            values.astype("f4" if values.dtype == "f2" else values.dtype.newbyteorder("="))
+        )
+
+    def matches(self, name: str) -> list[int]:
+        """The columns of this name: exactly, or else regardless of case and outer spaces."""
+        exact = [j for j, own in enumerate(self.names) if own == name]
+        return exact or [
+            j
+            for j, own in enumerate(self.names)
+            if own.strip().casefold() == name.strip().casefold()
+        ]
+
+    def find(self, name: str) -> int:
+        """The one column of this name."""
+        found = self.matches(name)
+        if len(found) > 1:
+            raise ValueError(
+                f"{self.source} has {len(found)} columns named {name!r}. Rename all but one."
+            )
+        if not found:
+            close = difflib.get_close_matches(name, self.names, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(self.names)}."
+            raise ValueError(f"{self.source} has no column {name!r}. {hint}")
+        return found[0]
+
+    def texts(self, j: int) -> list[str]:
+        """A column as text without outer spaces; an empty cell is ""."""
+        if pa.types.is_nested(self.column(j).type):
+            raise ValueError(
+                f"The column {self.names[j]!r} holds lists or records, and plain values are needed."
+            )
+        return (
+            pc.utf8_trim_whitespace(self.column(j).cast(pa.large_string()))
+            .fill_null("")
+            .to_pylist()
+        )
+
+    @cached_property
+    def _decimal(self) -> str:
+        if self.decimal:
+            return self.decimal
+        mark, doubt = decimal_mark(self.cells, self.decimal_hint)
+        if doubt:
+            j, row = doubt
+            raise ValueError(
+                f"{self.source}, {self.place(row)}: {self.cells[j][row].as_py()!r} in the column "
+                f"{self.names[j]!r} "
+                "could have a decimal mark or a thousands separator. Pass --decimal . "
+                "or --decimal ,"
+            )
+        return mark
+
+    def numbers(self, j: int) -> Numbers | None:
+        """A column as numbers, or None if it is not mostly numbers."""
+        if j not in self._numbers:
+            column = self.column(j)
+            self._numbers[j] = read_numbers(column, lambda: self._decimal)
+        return self._numbers[j]
+
+    def values(self, j: int) -> Array:
+        """A column that has to be numbers, with NaN where they are missing."""
+        numbers = self.numbers(j)
+        if numbers is None:
+            raise ValueError(
+                f"The column {self.names[j]!r} of {self.source} does not hold numbers. "
+                "To embed text, use --text."
+            )
+        if len(numbers.bad):
+            row, more = int(numbers.bad[0]), len(numbers.bad) - 1
+            raise ValueError(
+                f"{self.source}, {self.place(row)}: {self.column(j)[row].as_py()!r:.60} in the "
+                f"column {self.names[j]!r} is not a number"
+                f"{f' (nor are {more:,} more)' if more else ''}. "
+                "Fix or empty it, or leave the column out with --exclude."
+            )
+        return numbers.values
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    """Names for a message, which stay on one line and cannot steer a terminal."""
+    shown = [name if name.isprintable() and name.strip() else repr(name) for name in names]
+    if len(shown) > most:  # a label or an id is often the last
+        shown[most - 3 : -2] = [f"({len(shown) - most + 1:,} more)"]
+    return ", ".join(shown)

@@ -1,0 +1,1 @@
+"""What users pass in is checked here, once, and refused by name."""

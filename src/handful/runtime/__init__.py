@@ -1,0 +1,1 @@
+"""What a run stands on: memory, threads, progress and the compiler."""

@@ -1,0 +1,77 @@
+"""The progress bar, and the options that every run takes."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from handful.inputs import checks
+from handful.runtime.machine import cores
+from handful.runtime.resources import Resources
+
+_PATIENCE = 2.0  # seconds before a bar appears unasked
+_LONG = 20.0  # seconds, spent or to come, that make a run a long one
+
+
+class _Bar:
+    """One bar, which starts again with each stage of a run."""
+
+    def __init__(self, delay: float, hint: str) -> None:
+        self.hint, self.long_from = hint, time.monotonic() + _LONG
+        self.due = time.monotonic() + delay
+        self.bar: Any = None
+        self.stage = ""
+        self.lock = threading.Lock()  # tasks report from their own threads
+
+    def report(self, stage: str, done: int, total: int) -> None:
+        if time.monotonic() >= self.due:
+            with self.lock:
+                self._show(stage, done, total)
+
+    def _show(self, stage: str, done: int, total: int) -> None:
+        if stage != self.stage:
+            from tqdm import tqdm
+
+            self.close()
+            shape = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+            self.bar = tqdm(
+                desc=stage, total=total, initial=done, leave=False, bar_format=shape, miniters=1
+            )
+            self.stage = stage
+        self.bar.update(done - self.bar.n)
+        if self.hint and not self.bar.postfix:
+            rate = self.bar.format_dict["rate"]
+            if time.monotonic() + ((total - done) / rate if rate else 0) > self.long_from:
+                self.bar.set_postfix_str(self.hint)
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+
+def someone_is_watching() -> bool:
+    """Whether this is a terminal or a notebook."""
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+
+
+@contextmanager
+def running(
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    hint: str = "",
+) -> Iterator[Resources]:
+    """The resources for one run, from the user's options. A long run's bar shows the hint."""
+    limit = None if memory is None else checks.memory(memory)
+    count = cores() if threads is None else checks.whole(threads, "threads", least=1)
+    if progress not in (None, True, False):
+        raise TypeError(f"progress must be True, False or None, not {progress!r}.")
+    bar = _Bar(0.0 if progress else _PATIENCE, hint)
+    shown = someone_is_watching() if progress is None else progress
+    try:
+        with Resources(limit, count, bar.report if shown else None) as resources:
+            yield resources
+    finally:
+        bar.close()

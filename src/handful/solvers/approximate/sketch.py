@@ -1,0 +1,148 @@
+"""Facility location on a sparse graph, of each target's nearest shortlisted rows."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from handful.inputs.arrays import Array, split_by
+from handful.objectives.base import Objective
+from handful.objectives.facility_location import FacilityLocation
+from handful.runtime.resources import Resources
+from handful.similarities.catalogue import Similarity
+from handful.similarities.formula import losses_at
+from handful.solvers.approximate.cells import find_centres, nearest_cells, sort_into_cells
+from handful.solvers.approximate.nearest import Nearest, nearness, none_yet, offer
+from handful.solvers.approximate.sharded import Sharded
+from handful.solvers.approximate.workers import Task, Workers
+
+Tier = tuple[Array, int]
+"""Some positions in the list, and how many of them a target sees."""
+
+PAIR_BYTES = 28  # the most that a pair of the graph takes at any time
+
+# Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
+_CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 8, 24
+
+
+def sketch(
+    f: Sharded,
+    listed: Array,
+    tiers: Sequence[Tier],
+    most_targets: int,
+    workers: Workers,
+    rng: np.random.Generator,
+) -> Objective:
+    """The objective of the listed rows, in which a target sees only the nearest few of each tier.
+
+    A target counts as covered from the start as well as the farthest that it sees would cover it.
+    """
+    from scipy.sparse import csc_array
+
+    targets, weight = _sample(f, listed, most_targets, rng)
+    top, covered = f.survey(workers), f.covered(workers)
+    blocks = workers.blocks(len(targets), 40 * sum(few for _, few in tiers) + 16 * _PROBES)
+    indexes, pieces = _index(f, listed, tiers, workers, rng)
+    tasks = [(f.V[targets[block]], f.similarity, indexes) for block in blocks]
+    found, columns = workers.run("comparing near rows", _search, tasks, pieces), []
+    for block in blocks:
+        losses, places = map(np.hstack, zip(*found.pop(0)[1], strict=True))
+        losses = losses_at(f.formula, losses) if f.formula else losses
+        floor = losses.max(axis=1, where=places >= 0, initial=-np.inf)
+        floor = floor if covered is None else np.minimum(floor, top - covered[targets[block]])
+        gains = floor[:, None] - losses
+        live = (places >= 0) & (gains > 0)
+        columns.append((np.count_nonzero(live, axis=1), places[live], gains[live]))
+    counts, places, gains = map(np.concatenate, zip(*columns, strict=True))
+    del columns
+    starts = np.append(0, np.cumsum(counts)).astype(np.int32 if len(gains) < 2**31 else np.int64)
+    unit = float(gains.max(initial=0)) or 1.0  # far targets' gains may be under the least input
+    gains /= unit
+    graph = csc_array((gains, places, starts), (len(listed), len(targets))).tocsr()
+    weight = weight if weight.any() else weight + 1
+    return unit * FacilityLocation(graph, similarity="precomputed", sample_weight=weight)
+
+
+def _sample(f: Sharded, listed: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Some targets, weighted to stand for all. A listed row's gain from itself is not left to chance."""
+    counting = np.count_nonzero(f.weight)
+    if counting <= most:
+        targets = np.flatnonzero(f.weight) if counting else np.zeros(1, int)
+        return targets, f.weight[targets]
+    certain = listed if f.covers_own_rows else listed[:0]
+    chance = (f.weight / f.weight.sum() + (f.weight > 0) / counting) * (most - len(certain)) / 2
+    chance[certain] = 1
+    targets = np.flatnonzero(rng.random(len(chance)) < chance)
+    return targets, f.weight[targets] / np.minimum(chance[targets], 1)
+
+
+class _Index(NamedTuple):
+    """How a target finds the rows of a tier that it is compared with."""
+
+    centres: Any  # of the tier's cells; None if it is one cell
+    probes: int  # how many cells it looks in
+    few: int
+
+
+class _Piece(NamedTuple):
+    """A run of a tier that is sorted by cell."""
+
+    tier: int
+    places: Array  # in the list
+    cells: Array
+    ends: Array  # of each of those cells, within the run
+
+
+def _index(
+    f: Sharded, listed: Array, tiers: Sequence[Tier], workers: Workers, rng: np.random.Generator
+) -> tuple[list[_Index], list[Task]]:
+    """Each tier's index, and the pieces of them all with their rows."""
+    indexes = [_Index(None, 1, few) for _, few in tiers]
+    members = [[tier] for tier, _ in tiers]
+    counts = [round(_CELLS_PER_ROOT * len(tier) ** 0.5) for tier, _ in tiers]
+    shares = [_SEEN_PER_KEPT * few / len(tier) for tier, few in tiers]
+    large = [t for t, count in enumerate(counts) if count >= 2 * _PROBES and shares[t] <= 0.5]
+    rows = [f.X[listed[tiers[t][0]]] for t in large]
+    centres = find_centres(rows, [counts[t] for t in large], f.similarity, workers, rng)
+    sorted_rows = sort_into_cells(rows, centres, f.similarity, workers)
+    for t, own, cells in zip(large, centres, sorted_rows, strict=True):
+        filled = np.flatnonzero(list(map(len, cells)))
+        probes = min(max(_PROBES, int(shares[t] * len(filled))), len(filled))
+        indexes[t] = _Index(own[filled], probes, tiers[t][1])
+        members[t] = [tiers[t][0][cells[i]] for i in filled]
+    pieces: list[Task] = []
+    for t, cells in enumerate(members):
+        places = np.concatenate(cells).astype(np.int32)
+        cell = np.repeat(np.arange(len(cells)), list(map(len, cells)))
+        for run in (slice(i, i + workers.block) for i in range(0, len(places), workers.block)):
+            present, sizes = np.unique(cell[run], return_counts=True)
+            piece = _Piece(t, places[run], present, np.cumsum(sizes))
+            pieces.append((f.X[listed[places[run]]], piece))
+    return indexes, pieces
+
+
+def _search(
+    resources: Resources,
+    block: Any,
+    similarity: Similarity,
+    indexes: list[_Index],
+    rows: Any,
+    piece: _Piece,
+    so_far: tuple[Array, list[Nearest]] | None = None,
+) -> tuple[Array, list[Nearest]]:
+    """Offer a piece to a block of targets: (the cells that each looks in, its nearest by tier)."""
+    index = indexes[piece.tier]
+    probed, found = so_far or (np.empty(0), [])
+    if piece.tier < len(found):  # a task that is run again must find its input unchanged
+        nearest = Nearest(*(array.copy() for array in found[-1]))
+    else:
+        probed = np.zeros((block.shape[0], 1), np.int32)
+        nearest = none_yet(len(probed), index.few)
+        if index.centres is not None:
+            probed = nearest_cells(resources, block, index.centres, similarity, index.probes)
+    space = nearness(rows, block, similarity).cached(resources.room(1 << 62) // 3)
+    askers = split_by(probed.ravel(), piece.cells[-1] + 2)
+    for cell, start, end in zip(piece.cells, [0, *piece.ends], piece.ends, strict=False):
+        targets = slice(0, len(probed)) if index.centres is None else askers[cell] // index.probes
+        offer(space, slice(start, end), piece.places, targets, nearest, resources)
+    return probed, [*found[: piece.tier], nearest]

@@ -1,0 +1,44 @@
+"""Combine two good sets, region by region.
+
+With many picks, one set is better here and the other there. Picks that only one set has fall into
+regions that share no targets, so each region can be taken from either set on its own (the partition
+crossover of Whitley, Hains and Howe, 2009).
+"""
+
+import numpy as np
+
+from handful.inputs.arrays import Array
+from handful.solvers.optimum.core import Core
+from handful.solvers.optimum.swaps import Optimum
+
+
+def _regions(count: int, one: Array, other: Array) -> Array:
+    """For each of `count` nodes, the lowest node that these links join it to."""
+    region = np.arange(count)
+    while (apart := region[one] != region[other]).any():
+        ends = region[one[apart]], region[other[apart]]
+        np.minimum.at(region, np.maximum(*ends), np.minimum(*ends))
+        while (region[region] != region).any():
+            region = region[region]
+    return region
+
+
+def cross(core: Core, ours: Optimum, theirs: Optimum) -> Array | None:
+    """Our set with the regions where theirs is better, if there are any that the quotas allow."""
+    count = len(core.bonus) + 1  # the last stands for no pick
+    change = np.bincount(theirs.picks, minlength=count) - np.bincount(ours.picks, minlength=count)
+    leaves, joins = change[ours.served_by] < 0, change[theirs.served_by] > 0
+    region = _regions(count, ours.served_by[leaves & joins], theirs.served_by[leaves & joins])
+    concerned = region[np.where(leaves, ours.served_by, theirs.served_by)]
+    cost = np.bincount(
+        concerned, (leaves | joins) * core.weight * (theirs.losses - ours.losses), count
+    )
+    cost -= np.bincount(region, change * np.append(core.bonus, 0), count)
+    growth = np.bincount(region, change, count)
+
+    taken = (growth == 0) & (cost < 0)
+    grow, shrink = (np.flatnonzero(growth == step) for step in (1, -1))
+    for pair in zip(grow[np.argsort(cost[grow])], shrink[np.argsort(cost[shrink])], strict=False):
+        taken[list(pair)] = cost[pair[0]] + cost[pair[1]] < 0
+    child = np.flatnonzero(np.bincount(ours.picks, minlength=count) + change * taken[region])
+    return child if taken.any() and len(core.quotas.first_full_set(child)) == len(child) else None

@@ -1,0 +1,284 @@
+"""The rounds that improve a set and its bound together."""
+
+import math
+import time
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from handful.constraints.quotas import Quotas
+from handful.engines import choice
+from handful.engines.base import Engine, Problem
+from handful.inputs.arrays import Array
+from handful.runtime.resources import Resources
+from handful.similarities.space import Space, shuffled
+from handful.solvers.optimum.ascent import Ascent
+from handful.solvers.optimum.core import PAIR, Core, list_by_target
+from handful.solvers.optimum.crossing import cross
+from handful.solvers.optimum.swaps import improve
+
+# Tuned on OR-Library's and TSPLIB's p-median instances, with benchmarks/optimum.py.
+_PAIRS_PER_TARGET, _LEAST_PAIRS = 150, 1_000_000
+_FEWEST_PER_TARGET, _MOST_PER_TARGET = 24, 600  # the most is spent to save passes over all pairs
+_DEPTH = 5.5  # the picks that a target's list holds, on average
+_PAIR_BYTES = 26
+_STEPS, _STEPS_BETWEEN_SWAPS = 150, 50
+_SMALL = 2000  # with so few targets, steps are cheap and the optimum itself is in reach
+_CLOSE = 5e-4  # refining stops within this share of the bound
+_STRIDES = (0.06, 0.002)
+_ROUNDS = 8
+_KEPT_MARGIN = 0.5
+
+
+def _row_bytes(space: Space) -> int:
+    return 100 * space.shape[0] + 200 * space.shape[1]
+
+
+def least_memory(space: Space, candidates: int, threads: int) -> int:
+    """The bytes that a search needs: an engine's, its own arrays, and the smallest useful core."""
+    pairs = _PAIR_BYTES * _FEWEST_PER_TARGET * space.shape[1]
+    return choice.least_memory(space, candidates, threads) + _row_bytes(space) + pairs
+
+
+class Search:
+    """`picks` is the best set so far, `loss` its summed loss, and `bound` the least that any can have.
+
+    Scores count as negative losses. The problem's losses are those before any pick.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        eligible: Array,
+        bonus: Array,
+        quotas: Quotas,
+        picks: Array,
+        resources: Resources,
+        deadline: float,
+    ) -> None:
+        self.problem, self.eligible, self.bonus, self.quotas = problem, eligible, bonus, quotas
+        self.resources, self.deadline = resources, deadline
+        self.held = _row_bytes(problem.space)
+        on_tree = choice.tree_space(problem.space, len(problem.candidates))
+        if not on_tree:  # once, for all the engines to come
+            self.problem = replace(
+                problem, space=problem.space.cached(resources.room(1 << 62) // 8)
+            )
+        self.rng = np.random.default_rng(0)
+        self.picks, self.bound = picks, -math.inf
+        self.nearest, self.radius = self._survey(picks)
+        self.loss = self._total(self.nearest, picks)
+        gap = self.radius - self.nearest
+        self.unit = max(float(np.median(gap[gap > 0])), 1e-3 * gap.mean()) if gap.any() else 1.0
+        self.reach = gap + 0.2 * self.unit
+        self.prices = self.nearest + 0.2 * gap
+        self.margins: Array | None = None  # by how much each row's profit earns it a place
+        self.popular, self.spoiled = picks[:0], np.zeros(len(eligible))
+        self.is_small = len(gap) <= _SMALL
+        self.is_complete, self.core_bound = False, -math.inf  # whether the core had every candidate
+        spare = resources.room(1 << 62) - least_memory(
+            problem.space, len(problem.candidates), resources.threads
+        )
+        affordable = _FEWEST_PER_TARGET * len(gap) + max(spare, 0) * 2 // 3 // _PAIR_BYTES
+        everyone = int(_DEPTH * eligible.sum() * len(gap) / len(picks))
+        most = _PAIRS_PER_TARGET if on_tree else _MOST_PER_TARGET
+        self.takes_everyone = everyone <= min(max(_LEAST_PAIRS, most * len(gap)), affordable)
+        wanted = 2 * everyone if self.takes_everyone else _PAIRS_PER_TARGET * len(gap)
+        self.most_pairs = min(max(_LEAST_PAIRS, wanted), affordable)
+
+    def _engine(self, loss: Array, rows: Array, resources: Resources) -> Engine:
+        return choice.start_engine(
+            replace(self.problem, candidates=np.sort(rows), loss=loss), resources
+        )
+
+    def _total(self, losses: Array, picks: Array) -> float:
+        return float((self.problem.weight * losses).sum() - self.bonus[picks].sum())
+
+    def _survey(self, picks: Array) -> tuple[Array, Array]:
+        """Each target's loss to its pick, and a loss within which it has at least three picks."""
+        losses = []
+        for part in np.array_split(shuffled(picks), min(3, len(picks))):
+            with self.resources.share(reserve=self.held) as resources:
+                engine = self._engine(self.problem.loss, part, resources)
+                engine.add_all(part)
+                losses.append(engine.outcome()[0])
+        return np.min(losses, axis=0), np.max(losses, axis=0)
+
+    def _price(self) -> None:
+        """Find every candidate's profit, and with that a bound."""
+        rows = np.flatnonzero(self.eligible)
+        prices = np.clip(self.prices, self.problem.least, self.problem.loss)
+        with self.resources.share(reserve=self.held) as resources:
+            profits = self.bonus.copy()
+            profits[self.problem.candidates] += self._engine(
+                prices, self.problem.candidates, resources
+            ).bounds()
+        chosen = self.quotas.first_full_set(rows[np.argsort(-profits[rows], kind="stable")])
+        terms = np.append(self.problem.weight * prices, -profits[chosen])
+        self.bound = max(self.bound, math.fsum(terms) - 1e-14 * float(np.abs(terms).sum()))
+        margins = np.zeros(len(profits))
+        margins[rows] = self.quotas.margins(rows, profits)
+        # Prices drift back up wherever the core lacks rows, so a row that once spoiled a core's
+        # bound keeps part of its claim to be in the next ones.
+        np.maximum(margins, _KEPT_MARGIN * self.spoiled, out=margins, where=self.spoiled > 0)
+        self.margins = margins
+        if self.core_bound > -math.inf:
+            self.spoiled = margins
+
+    def _by_promise(self) -> Array:
+        """The picks, then the prices' recent choices, then the rest by a lottery weighted by merit."""
+        rows = self.rng.permutation(np.flatnonzero(self.eligible))
+        merits = [] if self.margins is None else [-self.margins[rows]]
+        if merits and (own := self.problem.space.own_loss) is not None:  # nearness to a pick
+            merits.append((self.nearest[rows] - own) / (self.radius[rows] - own + 1e-9 * self.unit))
+        if merits:
+            places = [
+                (np.argsort(np.argsort(merit, kind="stable")) + 1) * (1 + i)
+                for i, merit in enumerate(merits)
+            ]
+            rows = rows[
+                np.argsort(np.min(places, axis=0) * self.rng.random(len(rows)), kind="stable")
+            ]
+        rows = np.concatenate([self.picks, self.popular, rows])
+        return rows[np.sort(np.unique(rows, return_index=True)[1])]
+
+    def _core(self) -> tuple[Array, Core, Array] | None:
+        """The core's rows, the core, and the highest price that its lists can vouch for."""
+        problem, rows = self.problem, self._by_promise()
+        gap = self.radius - self.nearest
+        radius = np.maximum(self.radius + 1e-6 * self.unit, self.prices + 0.2 * self.reach)
+        if len(self.picks) < 8:
+            radius = radius + 10 * self.reach
+        radius = np.minimum(radius, problem.loss)
+        # Losses are taken from each target's present one, so float32 holds the differences that matter.
+        pairs, ends = np.empty(self.most_pairs, PAIR), [0]
+        with self.resources.share(reserve=self.held + pairs.nbytes) as resources:
+            engine = self._engine(radius, problem.candidates, resources)
+            if self.takes_everyone:
+                engine.gather()
+            listed = engine.live_pairs(rows)
+            while self.in_time() and (
+                batch := list(islice(listed, max(1, len(rows) // 64 if self.takes_everyone else 1)))
+            ):
+                after = ends[-1] + np.cumsum([len(targets) for targets, _ in batch])
+                if after[-1] > len(pairs):
+                    break
+                targets, losses = map(np.concatenate, zip(*batch, strict=True))
+                mine = pairs[ends[-1] : after[-1]]
+                mine["other"] = targets
+                mine["loss"] = np.maximum((losses - self.nearest.take(targets)) / self.unit, -1e30)
+                ends += after.tolist()
+        start, pairs = np.array(ends), pairs[: ends[-1]]
+        if len(rows := rows[: len(start) - 1]) <= len(self.picks) or not self.in_time():
+            return None
+        beyond = np.maximum(np.minimum(radius + 0.5 * gap, problem.loss), radius)
+        weight = problem.weight.mean()
+        core = Core(
+            start,
+            pairs,
+            *list_by_target(start, pairs, len(radius)),
+            problem.weight / weight,
+            np.minimum((beyond - self.nearest) / self.unit, 1e30).astype(np.float32),
+            self.bonus[rows] / (weight * self.unit),
+            self.quotas._replace(group=self.quotas.group[rows]),
+        )
+        return rows, core, (radius - self.nearest) / self.unit
+
+    def in_time(self) -> bool:
+        """Whether the deadline is still ahead."""
+        return time.monotonic() < self.deadline
+
+    def _round(self, number: int, swaps: bool) -> bool:
+        """Work on one core. Returns whether there was room and time for one."""
+        if (made := self._core()) is None:
+            return False
+        rows, core, highest = made
+        self.is_complete = len(rows) == self.eligible.sum()
+        ascent = Ascent(
+            core,
+            (self.prices - self.nearest) / self.unit,
+            highest,
+            self.reach / self.unit,
+            self.resources,
+        )
+        best = improve(core, np.arange(len(self.picks)), self.in_time) if swaps else None
+        steps = _STEPS * (4 if self.is_small else 1)
+        scale, base = self.unit * self.problem.weight.mean(), self.problem.weight @ self.nearest
+        strides = np.geomspace(_STRIDES[0] / (1 + number), _STRIDES[1] / (1 + number), steps)
+        for step, stride in enumerate(strides, 1):
+            if not self.in_time():
+                break
+            ascent.step(stride)
+            self.resources.report(
+                f"{'refining' if swaps else 'certifying'}, round {number + 1}", step, steps
+            )
+            if step % 10 == 0:
+                ascent.try_the_mean()
+            if best and step % _STEPS_BETWEEN_SWAPS == 0:
+                start = core.quotas.first_full_set(
+                    np.lexsort((-ascent.profits, -ascent.popularity))
+                )
+                best, other = sorted(
+                    [best, improve(core, start, self.in_time)], key=lambda found: found.total
+                )
+                if (child := cross(core, best, other)) is not None:
+                    best = improve(core, child, self.in_time)
+                if self._is_close(scale * (best.total - ascent.bound)):
+                    break
+        self.core_bound = float(base + scale * ascent.bound)
+        self.prices = self.nearest + ascent.best_prices * self.unit
+        popular = min(len(rows) // 2, np.count_nonzero(ascent.popularity > 1e-4))
+        self.popular = rows[np.argsort(-ascent.popularity, kind="stable")[:popular]]
+        if best and set(picks := rows[best.picks]) != set(self.picks):
+            nearest, radius = self._survey(picks)
+            if (loss := self._total(nearest, picks)) < self.loss:
+                self.picks, self.loss, self.nearest, self.radius = picks, loss, nearest, radius
+        return True
+
+    def _share(self, difference: float) -> float:
+        return difference / (abs(float(self.problem.weight @ self.nearest)) or 1.0)
+
+    def _is_close(self, gap: float) -> bool:
+        """Whether refining may stop. With few picks or few targets, it aims at the optimum."""
+        return self._share(gap) <= (
+            1e-6 if self.is_small else _CLOSE * min(1, len(self.picks) / 100)
+        )
+
+    def _price_for_first_core(self) -> None:
+        if not self.takes_everyone and self.in_time():
+            self._price()
+
+    def refine(self) -> Array:
+        """The best set found by the time that it is nearly proved best, or rounds stop helping."""
+        self._price_for_first_core()
+        idle = 0
+        for number in range(_ROUNDS):
+            before = self.loss
+            if not self._round(number, swaps=True) or not self.in_time():
+                break
+            if self.is_complete:
+                self.bound = max(self.bound, self.core_bound)  # good enough to stop by
+            else:
+                self._price()
+            idle = 0 if self.loss < before else idle + 1
+            gap, progress = self._share(self.loss - self.bound), self._share(before - self.loss)
+            stalled = idle > 1 or (gap < 12 * _CLOSE and progress < 0.15 * gap)
+            if self._is_close(self.loss - self.bound) or (idle > 3 if self.is_small else stalled):
+                break
+        return self.picks
+
+    def certify(self) -> float:
+        """The best bound found by the time that it is close, or rounds stop raising it."""
+        self._price_for_first_core()
+        for number in range(_ROUNDS):
+            before = self.bound
+            if self._round(number, swaps=False) or self.bound == -math.inf:
+                self._price()
+            gap = self._share(self.loss - self.bound)
+            stalled = self._share(self.bound - before) < max(0.03 * gap, 5e-5)
+            # If much of the gap is owed to candidates outside the core, the next core takes them in.
+            owed = self._share(self.core_bound - self.bound) > max(0.3 * gap, _CLOSE)
+            if not self.in_time() or gap <= 1e-6 or (stalled and not owed):
+                break
+        return self.bound

@@ -1,0 +1,191 @@
+"""Swap a pick for another candidate while that lowers the summed loss.
+
+One pass over a candidate's pairs prices its swap with every pick at once (Whitaker, 1983), and the
+best is made at once if it helps, as in Schubert and Rousseeuw's FasterPAM (2021).
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from handful.constraints.quotas import has_room
+from handful.inputs.arrays import Array
+from handful.runtime.compiled.jit import inline, kernel
+from handful.solvers.optimum.core import Core
+
+# A target's nearest pick, as a seat, and its losses to the nearest two. The extra seat, numbered k,
+# is "none in its list".
+_NEAREST = np.dtype(
+    [("first", "i4"), ("first_loss", "f4"), ("second_loss", "f4"), ("weight", "f4")]
+)
+_SIDEWAYS_SWEEPS, _MOST_SWEEPS = 8, 200  # rounding could otherwise let swaps go round in a circle
+_WORK_PER_CALL = 20_000_000
+
+
+class Seats(NamedTuple):
+    """A full set, and what it would cost to lose each pick."""
+
+    picks: Array  # by seat
+    seat: Array  # by candidate, or -1
+    nearest: Array  # by target
+    removal: Array  # by seat: the loss that its going would add
+    relief: Array  # by seat: how much of that the candidate at hand would undo
+    touched: Array  # the seats with any relief
+    counts: Array  # by group
+    cheapest: Array  # by group, the seat of least removal; last, of the groups above their floor
+
+
+@inline
+def _account(seats: Seats, target: int, sign: float) -> None:
+    near = seats.nearest[target]
+    seats.removal[near["first"]] += (
+        sign * near["weight"] * (np.float64(near["second_loss"]) - near["first_loss"])
+    )
+
+
+@inline
+def _find_nearest(core: Core, seats: Seats, target: int) -> None:
+    near, none = seats.nearest[target], len(seats.picks)
+    beyond = core.beyond[target]
+    near["first"], near["first_loss"] = none, beyond
+    near["second_loss"] = beyond
+    for i in range(core.target_start[target], core.target_start[target + 1]):
+        pair = core.by_target[i]
+        seat = seats.seat[pair["other"]]
+        if seat >= 0:
+            if near["first"] != none:
+                near["second_loss"] = pair["loss"]
+                break
+            near["first"], near["first_loss"] = seat, pair["loss"]
+
+
+@inline
+def _find_cheapest(core: Core, seats: Seats) -> None:
+    quotas, cheapest = core.quotas, seats.cheapest
+    cheapest[:] = -1
+    for seat, pick in enumerate(seats.picks):
+        group = quotas.group[pick]
+        for pool in (
+            group,
+            len(cheapest) - 1 if seats.counts[group] > quotas.floors[group] else group,
+        ):
+            if cheapest[pool] < 0 or seats.removal[seat] < seats.removal[cheapest[pool]]:
+                cheapest[pool] = seat
+
+
+@kernel
+def _sit(core: Core, seats: Seats) -> None:
+    for seat, pick in enumerate(seats.picks):
+        seats.seat[pick], seats.removal[seat] = seat, core.bonus[pick]
+        seats.counts[core.quotas.group[pick]] += 1
+    for target in range(len(core.weight)):
+        seats.nearest[target]["weight"] = core.weight[target]
+        _find_nearest(core, seats, target)
+        _account(seats, target, 1.0)
+
+
+@inline
+def _best_swap(core: Core, seats: Seats, candidate: int) -> tuple[int, float]:
+    """The seat that the candidate should take, and by how much that lowers the summed loss."""
+    gain, touched = core.bonus[candidate], 0
+    for i in range(core.candidate_start[candidate], core.candidate_start[candidate + 1]):
+        loss, near = core.by_candidate[i]["loss"], seats.nearest[core.by_candidate[i]["other"]]
+        gain += near["weight"] * max(np.float64(near["first_loss"]) - loss, 0.0)
+        relief = near["weight"] * max(
+            np.float64(near["second_loss"]) - max(loss, near["first_loss"]), 0.0
+        )
+        seats.touched[touched] = near["first"]
+        touched += (seats.relief[near["first"]] == 0) & (relief > 0)
+        seats.relief[near["first"]] += relief
+    quotas, group = core.quotas, core.quotas.group[candidate]
+    seats.touched[touched], seats.touched[touched + 1] = seats.cheapest[group], seats.cheapest[-1]
+    best, least = -1, math.inf
+    for seat in seats.touched[: touched + 2]:
+        if 0 <= seat < len(seats.picks) and seats.removal[seat] - seats.relief[seat] < least:
+            leaving = quotas.group[seats.picks[seat]]
+            freed = seats.counts[leaving] - quotas.floors[leaving]
+            if leaving == group or has_room(
+                seats.counts[group], quotas.floors[group], quotas.caps[group], freed
+            ):
+                best, least = seat, seats.removal[seat] - seats.relief[seat]
+    for seat in seats.touched[:touched]:
+        seats.relief[seat] = 0.0
+    return best, gain - least
+
+
+@inline
+def _swap(core: Core, seats: Seats, seat: int, candidate: int) -> None:
+    leaving = seats.picks[seat]
+    seats.counts[core.quotas.group[leaving]] -= 1
+    seats.counts[core.quotas.group[candidate]] += 1
+    seats.picks[seat], seats.seat[leaving], seats.seat[candidate] = candidate, -1, seat
+    seats.removal[seat] += core.bonus[candidate] - core.bonus[leaving]
+    for row in (leaving, candidate):
+        for i in range(core.candidate_start[row], core.candidate_start[row + 1]):
+            target = core.by_candidate[i]["other"]
+            if core.by_candidate[i]["loss"] <= seats.nearest[target]["second_loss"]:
+                _account(seats, target, -1.0)
+                _find_nearest(core, seats, target)
+                _account(seats, target, 1.0)
+
+
+@kernel
+def _swap_on(
+    core: Core, seats: Seats, candidate: int, failures: int, enough: float, turns: int
+) -> tuple[int, int, int]:
+    """Try candidates for a while. Returns the next, the failures in a row, and the turns left."""
+    work = 0
+    stale = len(seats.picks)
+    while failures < len(seats.seat) and work < _WORK_PER_CALL and turns:
+        turns -= 1
+        if stale * 256 >= len(seats.picks) and stale:
+            _find_cheapest(core, seats)
+            stale = 0
+        failures += 1
+        if seats.seat[candidate] < 0:
+            seat, saving = _best_swap(core, seats, candidate)
+            pairs = core.candidate_start[candidate + 1] - core.candidate_start[candidate] + 20
+            work += pairs
+            if saving > enough:
+                _swap(core, seats, seat, candidate)
+                failures, stale, work = 0, stale + 1, work + 30 * pairs
+        candidate = (candidate + 1) % len(seats.seat)
+    return candidate, failures, turns
+
+
+class Optimum(NamedTuple):
+    """A full set that no swap improves."""
+
+    picks: Array
+    served_by: Array  # each target's pick, or the number of candidates if it has none
+    losses: Array
+    total: float  # the summed loss, less the picks' bonuses
+
+
+def improve(core: Core, picks: Array, in_time: Callable[[], bool]) -> Optimum:
+    """The set that swaps reach from a full one."""
+    k, candidates, groups = len(picks), len(core.bonus), len(core.quotas.caps)
+    seats = Seats(
+        picks.copy(),
+        np.full(candidates, -1, np.int32),
+        np.empty(len(core.weight), _NEAREST),
+        np.zeros(k + 1),
+        np.zeros(k + 1),
+        np.empty(k + 4, np.int64),
+        np.zeros(groups, np.int64),
+        np.empty(groups + 1, np.int64),
+    )
+    _sit(core, seats)
+    turn, failures, enough = 0, 0, 1e-9 * len(core.weight) / k
+    # Swaps that change nothing are made too for a while: with many ties, they lead to ones that help.
+    for least, sweeps in ((-enough, _SIDEWAYS_SWEEPS), (enough, _MOST_SWEEPS)):
+        turns = sweeps * candidates
+        while failures < candidates and turns and in_time():
+            turn, failures, turns = _swap_on(core, seats, turn, failures, least, turns)
+    losses = seats.nearest["first_loss"].astype(float)
+    total = float((core.weight * losses).sum() - core.bonus[seats.picks].sum())
+    return Optimum(
+        seats.picks, np.append(seats.picks, candidates)[seats.nearest["first"]], losses, total
+    )
