@@ -37,7 +37,7 @@ def force(monkeypatch):
 
     def route(name):
         monkeypatch.setattr(
-            choice, "tree_is_quicker", lambda space, _: name == "tree" and space.dimensions <= 3
+            choice, "tree_is_quicker", lambda _, columns, pairs: name == "tree" and columns <= 3
         )
         monkeypatch.setattr(pairs, "_SMALL", 0 if name == "live pairs" else 5 << 20)
 

@@ -59,7 +59,7 @@ REFUSED = {
     "no entry for the group 'c'": lambda: select(X, groups=GROUPS, caps={"a": 1, "b": 1}),
     "no label in row 2": lambda: select(X, 3, groups=["a", "b", None] * 10),
     "caps is -1": lambda: select(X, groups=GROUPS, caps=-1),
-    "need groups": lambda: select(X, 3, caps=2),
+    "caps needs groups": lambda: select(X, 3, caps=2),
     "add up to 12 picks, and k is 10": lambda: select(X, 10, groups=GROUPS, floors=4),
     "4 picks from the group 'a', which has a cap of 3": lambda: select(
         X, groups=GROUPS, floors=4, caps=3

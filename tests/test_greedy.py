@@ -78,7 +78,10 @@ def test_awkward_data_is_ordinary(every_engine, change, d):
     for similarity in OF_VECTORS:
         picks = handful.select(X, len(X), similarity=similarity)
         Textbook(X, similarity).replay(picks)
-        assert picks.weights.sum() == len(X)
+        assert (
+            picks.weights.sum()
+            == len(X) - ("squared-cosine" in label(similarity)) * (~X.any(axis=1)).sum()
+        )
 
 
 @pytest.mark.parametrize("similarity", ["precomputed", "precomputed-distance"])

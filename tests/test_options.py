@@ -267,7 +267,7 @@ def test_within_groups_compares_groups_fairly():
     top = handful.select(X, 6, groups=late, scores=np.arange(60), score_weight=1, **free)
     assert list(top) == [59, 58, 57, 56, 55, 39]
     plain, scored = (
-        handful.select(X, 12, groups=late, scores=s, score_weight=0.8, **free) for s in (None, late)
+        handful.select(X, 12, groups=late, scores=late, score_weight=w, **free) for w in (0, 0.8)
     )
     assert late[scored].sum() > late[plain].sum()
 

@@ -1,7 +1,7 @@
 """The result of every selection."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,6 +50,11 @@ class Selection:
     groups: list[Hashable] | None = None
     stop_reason: str = "these rows were asked for"
     exact: bool = True
+    _index: Any = None  # the picks' labels in X's pandas index
+
+    def _with_index(self, index: Any) -> "Selection":
+        """The result with the picks' labels from X's pandas index, if X has one."""
+        return self if index is None else replace(self, _index=index[self.indices])
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -79,7 +84,10 @@ class Selection:
         return {group: np.array(picked) for group, picked in rows.items()}
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A pandas table with a line for each pick: row, gain, and any weight and group."""
+        """A pandas table with a line for each pick: row, gain, and any weight and group.
+
+        If X was a pandas table, this one has X's index, so `X.join(frame, how="right")` lines up.
+        """
         from handful.runtime.extras import require
 
         columns = {
@@ -91,4 +99,4 @@ class Selection:
         frame = require("pandas", "pandas").DataFrame(
             {name: v for name, v in columns.items() if v is not None}
         )
-        return frame.rename_axis("pick")
+        return frame.rename_axis("pick") if self._index is None else frame.set_axis(self._index)

@@ -1,5 +1,6 @@
 """handful as scikit-learn estimators. Needs the extra `sklearn`."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from handful.runtime.extras import require
 
 require("sklearn", "sklearn")
+
+from dataclasses import replace
 
 from sklearn.base import (
     BaseEstimator,
@@ -20,13 +23,41 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from handful.api.matrix import loss_matrix
 from handful.api.select import select
-from handful.inputs.arrays import Array
-from handful.inputs.checks import is_sparse, size
+from handful.inputs.arrays import Array, is_sparse
+from handful.inputs.checks import size
+from handful.inputs.labels import check_order, group_codes, index_of
 from handful.objectives.facility_location import FacilityLocation
-from handful.similarities.catalogue import PRECOMPUTED, Binding, Similarity
-from handful.similarities.matrices import Graph
+from handful.problem.options import is_set
+from handful.problem.problem import Problem
+from handful.problem.reading import read_problem
+from handful.similarities.catalogue import Similarity
 
 __all__ = ["ExemplarSampler", "Exemplars"]
+
+
+_FEW_CLASSES = 20
+
+
+def _holds_classes(y: Any) -> bool:
+    """Whether y has class labels. scikit-learn takes any whole numbers for those, and so is asked first."""
+    with warnings.catch_warnings(
+        action="ignore", category=UserWarning
+    ):  # of the doubt settled here
+        if type_of_target(y) not in ("binary", "multiclass"):
+            return False
+    if np.asarray(y).dtype.kind not in "iuf" or "categor" in str(getattr(y, "dtype", "")).lower():
+        return True
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) > max(2, len(y) / 2):
+        return False
+    if len(values) <= _FEW_CLASSES or (values[0] in (0, 1) and (np.diff(values) == 1).all()):
+        return True
+    if values.dtype.kind == "f" or np.mean(counts == 1) >= 0.1:
+        return False
+    raise ValueError(
+        f"y has {len(values):,} distinct whole numbers, which could be classes or amounts. "
+        "Pass stratify=True for classes, or stratify=False."
+    )
 
 
 class ExemplarSampler(BaseEstimator):
@@ -40,7 +71,10 @@ class ExemplarSampler(BaseEstimator):
             each training sample, as elsewhere in scikit-learn.
         caps: How `fit_resample` splits the rows between classes: "proportional", "equal" (which
             balances them), an integer or a mapping.
+        stratify: Whether `fit_resample`'s y holds classes. By default text, categoricals and whole
+            numbers that look like labels do, and other numbers are a regression's targets.
         refine: As in `select`.
+        seed: As in `select`.
         approximate: As in `select`.
         memory: As in `select`.
         threads: As in `select`.
@@ -56,7 +90,9 @@ class ExemplarSampler(BaseEstimator):
         *,
         similarity: Similarity = "euclidean",
         caps: Any = "proportional",
+        stratify: bool | None = None,
         refine: bool = False,
+        seed: int = 0,
         approximate: bool = False,
         memory: int | str | None = None,
         threads: int | None = None,
@@ -64,10 +100,15 @@ class ExemplarSampler(BaseEstimator):
         self.n_exemplars = n_exemplars
         self.similarity = similarity
         self.caps = caps
+        self.stratify = stratify
         self.refine = refine
+        self.seed = seed
         self.approximate = approximate
         self.memory = memory
         self.threads = threads
+
+    def _is_precomputed(self) -> bool:
+        return isinstance(self.similarity, str) and self.similarity.startswith("precomputed")
 
     def _checked(self, X: Any, reset: bool) -> Any:
         return validate_data(
@@ -75,7 +116,10 @@ class ExemplarSampler(BaseEstimator):
         )
 
     def _select(self, X: Any, sample_weight: Any, **grouping: Any) -> None:
-        X = self._checked(X, reset=True)
+        check_order(index_of(sample_weight), "sample_weight", index_of(X))
+        if self._is_precomputed():
+            check_order(index_of(X, "columns"), "X.T", index_of(X))
+        index, X = index_of(X), self._checked(X, reset=True)
         if (
             isinstance(self.n_exemplars, int | np.integer)
             and not 0 < self.n_exemplars <= X.shape[0]
@@ -83,29 +127,30 @@ class ExemplarSampler(BaseEstimator):
             raise ValueError(
                 f"n_exemplars={self.n_exemplars} must be from 1 to n_samples={X.shape[0]}."
             )
-        if self.similarity in PRECOMPUTED and X.shape[0] != X.shape[1]:
+        if self._is_precomputed() and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed X must be square, and its shape is {X.shape}.")
         weight = None if sample_weight is None else _check_sample_weight(sample_weight, X)
-        rows = X.T if self.similarity in PRECOMPUTED else X
-        self.similarity_ = (
-            self.similarity
-            if isinstance(self.similarity, str) and self.similarity != "gaussian"
-            else Binding(rows, self.similarity, None, weight).similarity
-        )
+        rows = X.T if self._is_precomputed() else X
+        self.similarity_ = self.similarity
+        if not isinstance(self.similarity, str) or self.similarity == "gaussian":
+            self.similarity_ = read_problem(
+                rows, self.similarity, sample_weight=weight
+            ).measure.similarity
         self.selection_ = select(
             rows,
             self.n_exemplars,
             similarity=self.similarity_,
             sample_weight=weight,
             refine=self.refine,
+            seed=self.seed,
             approximate=self.approximate,
             memory=self.memory,
             threads=self.threads,
             **grouping,
-        )
+        )._with_index(index)
         self.indices_ = self.sample_indices_ = self.selection_.indices
-        if self.similarity in PRECOMPUTED and is_sparse(X):
-            self._graph_scale = Binding(rows, self.similarity).space.scale
+        if self._is_precomputed() and is_sparse(X):
+            self._graph_measure = read_problem(rows, self.similarity).measure
         self.labels_, self.cluster_centers_ = self.selection_.labels, X[self.indices_]
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -117,10 +162,18 @@ class ExemplarSampler(BaseEstimator):
         """The exemplars and their y. If y holds classes, each class is covered by its own exemplars."""
         if np.shape(y)[:1] != np.shape(X)[:1]:
             raise ValueError(f"y must have a label for each of X's {np.shape(X)[0]:,} rows.")
-        classes = type_of_target(y) in ("binary", "multiclass")
-        if classes and size(self.n_exemplars, len(y)) < (least := len(np.unique(y))):
+        check_order(index_of(y), "y", index_of(X))
+        classes = _holds_classes(y) if self.stratify is None else self.stratify
+        if classes and size(self.n_exemplars, len(y)) < (
+            least := len(group_codes(np.ravel(y), "y")[0])
+        ):
             raise ValueError(
-                f"n_exemplars={self.n_exemplars} is too few to give each of the {least:,} classes one."
+                f"n_exemplars={self.n_exemplars} is too few to give each of the {least:,} classes one. "
+                "If y is a regression's target, pass stratify=False."
+            )
+        if not classes and is_set("caps", self.caps):
+            raise ValueError(
+                "caps splits the rows between classes. If y holds classes, pass stratify=True."
             )
         grouping = {"groups": np.ravel(y), "caps": self.caps, "within_groups": True}
         self._select(X, sample_weight, **grouping if classes else {})
@@ -130,7 +183,7 @@ class ExemplarSampler(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.similarity in PRECOMPUTED
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._is_precomputed()
         return tags
 
 
@@ -144,32 +197,30 @@ class Exemplars(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         selection_: The whole `Selection`.
     """
 
-    def _covering(self, X: Any) -> FacilityLocation:
+    def _covering(self, X: Any) -> Problem:
         """The exemplars as candidates, and X as their targets."""
         check_is_fitted(self)
         X = self._checked(X, reset=False)
-        if self.similarity not in PRECOMPUTED:
-            return FacilityLocation(self.cluster_centers_, similarity=self.similarity_, targets=X)
+        if not self._is_precomputed():
+            return read_problem(self.cluster_centers_, self.similarity_, targets=X)
         if not (is_sparse(X) and is_sparse(self.cluster_centers_)):
-            return FacilityLocation(X[:, self.indices_].T, similarity=self.similarity)
+            return read_problem(X[:, self.indices_].T, self.similarity)
         # The columns are not a graph of their own: they have no diagonal, and keep the fit's reach.
-        f = FacilityLocation(X[:, self.indices_].T, similarity="precomputed")
-        f.space, f.top = Graph(f.space.A, self._graph_scale), self._graph_scale.top
-        f.start_loss = self._graph_scale.uncovered
-        return f
+        problem = read_problem(X[:, self.indices_].T, "precomputed")
+        return replace(problem, sides=replace(problem.sides, measure=self._graph_measure))
 
     def predict(self, X: Any) -> Array:
         """For each row, the position in `indices_` of its most similar exemplar; -1 if none reaches it."""
-        f = self._covering(X).without_constant()
+        f = FacilityLocation.of(self._covering(X).without_constant())
         labels = f.evaluate(range(f.n), memory=self.memory, threads=self.threads).labels
         assert labels is not None
         return labels
 
     def transform(self, X: Any) -> Array:
         """Each row's distance to each exemplar; under a similarity that is not a distance, 1 - s."""
-        space = self._covering(X).space
+        space = self._covering(X).sides.space
         losses = np.ascontiguousarray(loss_matrix(space).T)
-        return losses if space.scale.is_distance else losses + (1 - (space.scale.top or 0))
+        return losses if space.scale.is_distance else losses + (1 - (space.scale.constant or 0))
 
     @property
     def _n_features_out(self) -> int:

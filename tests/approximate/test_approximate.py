@@ -208,7 +208,7 @@ def test_what_it_does_not_go_with(option):
 )
 def test_a_long_exact_run_mentions_the_option(monkeypatch, long, approximate, shown):
     monkeypatch.setattr(progress, "_LONG", long)
-    monkeypatch.setattr(front, "_approximating_pays", lambda f: True)
+    monkeypatch.setattr(front, "approximating_pays", lambda problem: True)
     monkeypatch.setattr("sys.stderr", screen := io.StringIO())
     with warnings.catch_warnings(action="error"):
         handful.select(blobs(3000, 30), 10, approximate=approximate, progress=True)

@@ -8,7 +8,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 from reference import Textbook
 
 import handful
-from handful.solvers.approximate.cluster import _take
+from handful.solvers.dask_workers import _take
 
 WORKER_MEMORY = 600_000_000
 

@@ -17,8 +17,8 @@ import handful
 
 X = blobs(40, 3).round(2)
 EXPECTED = list(handful.select(X, 6))
-NAMES = [f"café {i}, no" for i in range(40)]
-FRAME = pd.DataFrame(X, columns=["x", "y", "z"]).assign(name=NAMES)
+MEASURES = [f"café {i}, no" for i in range(40)]
+FRAME = pd.DataFrame(X, columns=["x", "y", "z"]).assign(name=MEASURES)
 CLEAN = FRAME.to_csv(index=False, lineterminator="\n")
 EUROPEAN = FRAME.to_csv(index=False, sep=";", decimal=",")
 
@@ -107,7 +107,7 @@ def test_every_form_gives_the_same_picks(command, name):
     result = command("select", save(name, FORMS[name]), "-k", 6)
     assert result.rows == EXPECTED
     if "name" in result.records[0] and "spaces" not in name:
-        assert [record["name"] for record in result.records] == [NAMES[row] for row in EXPECTED]
+        assert [record["name"] for record in result.records] == [MEASURES[row] for row in EXPECTED]
 
 
 @pytest.mark.parametrize("name", ["zipped.csv.gz", "table.parquet"])

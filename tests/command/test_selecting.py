@@ -16,7 +16,7 @@ from cases import blobs
 import handful
 from handful.command.arguments import SIMILARITIES
 from handful.command.tables import writing
-from handful.similarities.catalogue import NAMES
+from handful.similarities.catalogue import MEASURES
 
 X = blobs(60).round(3)
 RNG = np.random.default_rng(0)
@@ -138,7 +138,7 @@ def test_the_certified_gap_is_told_and_reported(command):
 
 
 def test_help_lists_every_similarity_and_loads_nothing_heavy():
-    assert set(SIMILARITIES.split(", ")) == {*NAMES, "exponential"}
+    assert set(SIMILARITIES.split(", ")) == {*MEASURES, "exponential"}
     run = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "handful", "select", "--help"],
         capture_output=True,

@@ -17,7 +17,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import handful
-from handful.engines.pairs.scout import Scout
+from handful.engines.pairs.lookahead import Lookahead
 
 
 def least_memory(X, **options):
@@ -40,7 +40,7 @@ def test_every_route_gives_the_same_picks(force, similarity, ties):
     ]:
         force(route)
         options = {"similarity": similarity, "threads": threads}
-        options["memory"] = least_memory(X, **options) * spare
+        options["memory"] = least_memory(X, groups=groups, **options) * spare
         results.append(
             [handful.select(X, 40, **options), handful.select(X, groups=groups, caps=3, **options)]
         )
@@ -70,7 +70,7 @@ def test_wrong_guesses_cost_only_time(monkeypatch):
     X = blobs(2500, 24)
     expected = handful.select(X, 300)
     monkeypatch.setattr(
-        Scout, "_guess", lambda self, allowed, budget: int(np.flatnonzero(allowed)[-1])
+        Lookahead, "_guess", lambda self, allowed, budget: int(np.flatnonzero(allowed)[-1])
     )
     assert list(handful.select(X, 300)) == list(expected)
     Textbook(X).replay(handful.select(X, 30))

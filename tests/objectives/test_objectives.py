@@ -90,9 +90,12 @@ GRID = {
         ),
         volume(matrix(WIDE, "weighted-squared-cosine"), 0.1),
     ),
-    "saturated": (lambda: handful.SaturatedCoverage(X), saturated(matrix(X, "euclidean"), 0.1)),
+    "saturated": (
+        lambda: handful.SaturatedCoverage(X, saturation=0.1),
+        saturated(matrix(X, "euclidean"), 0.1),
+    ),
     "saturated, squared cosine": (
-        lambda: handful.SaturatedCoverage(WITH_ZEROS, similarity="squared-cosine"),
+        lambda: handful.SaturatedCoverage(WITH_ZEROS, similarity="squared-cosine", saturation=0.1),
         saturated(matrix(WITH_ZEROS, "squared-cosine"), 0.1),
     ),
     "saturated, lopsided": (

@@ -89,7 +89,7 @@ def test_apricot():
             S,
         ),
         (
-            handful.SaturatedCoverage(S, **MATRIX),
+            handful.SaturatedCoverage(S, saturation=0.1, **MATRIX),
             lib.SaturatedCoverageSelection(metric="precomputed", **naive),
             S,
         ),

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from handful.api.maximize import as_constraints
+from handful.api.limits import as_constraints
 from handful.constraints.base import Allowance, Constraint
-from handful.constraints.quotas import as_quotas
+from handful.constraints.quotas import Quotas, as_quotas
 from handful.inputs import checks
+from handful.inputs.arrays import Array
+from handful.inputs.labels import check_rows
 from handful.objectives.facility_location import FacilityLocation
+from handful.problem.options import Options, deadline
+from handful.problem.problem import Problem
 from handful.runtime.progress import running
 from handful.solvers.greedy import greedy
-from handful.solvers.optimum.refining import deadline, require_memory, uncovered
-from handful.solvers.optimum.search import Search
+from handful.solvers.optimum.refining import least_memory, start_search
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ class Certificate:
         upper_bound: No feasible set's value exceeds this.
         cost: For the distance similarities, the selection's summed distance to the nearest pick.
         cost_lower_bound: For those, no feasible set costs less than this.
+        sets: Which sets are feasible, in words, such as "12 rows under these caps".
     """
 
     value: float
     upper_bound: float
     cost: float | None = None
     cost_lower_bound: float | None = None
+    sets: str = "feasible rows"
 
     @property
     def ratio(self) -> float:
@@ -49,11 +52,11 @@ class Certificate:
     def __str__(self) -> str:
         if self.cost is None:
             return (
-                f"The value is {self.value:.6g}. No set has more than {self.upper_bound:.6g}: "
+                f"The value is {self.value:.6g}. No {self.sets} are worth more than {self.upper_bound:.6g}: "
                 f"a gap of {self.gap:.3%}."
             )
         return (
-            f"The cost is {self.cost:.6g}. No set costs less than {self.cost_lower_bound:.6g}: "
+            f"The cost is {self.cost:.6g}. No {self.sets} cost less than {self.cost_lower_bound:.6g}: "
             f"a gap of {self.gap:.3%}."
         )
 
@@ -82,10 +85,32 @@ def certify(
     """
     if not isinstance(f, FacilityLocation):
         raise TypeError(f"certify takes a FacilityLocation, not {type(f).__name__}.")
-    stop = deadline(time_limit)
+    options = Options(deadline=deadline(time_limit))
+    check_rows(picks, "picks", f.index)
     rows = checks.row_numbers(picks, "picks", f.n)
     constraints = as_constraints(constraint, f)
-    quotas, allowance = as_quotas(constraints, f.eligible()), Allowance(f.eligible(), constraints)
+    quotas = as_quotas(constraints, f.eligible())
+    _check_feasible(rows, Allowance(f.eligible(), constraints))
+    with running(memory, threads, progress) as resources:
+        resources.memory.require(least_memory(f, f.problem.shape))
+        result = f.evaluate_within(rows, resources)
+        full = (
+            result if len(rows) == quotas.size > 1 else greedy(f, constraints, options, resources)
+        )
+        if quotas.size <= 1 or quotas.size == f.eligible().sum():  # the greedy has tried every set
+            value = full.value * (1 + 1e-9)
+            cost = None if full.cost is None else full.cost * (1 - 1e-9)
+        else:
+            bound = start_search(f, quotas, full.indices, options, resources).certify()
+            value = f.constant(resources) * float(f.problem.weight.sum()) * (1 + 1e-15) - bound
+            cost = max(bound, 0.0)
+    proof = Certificate(result.value, max(value, result.value), sets=_in_words(f.problem, quotas))
+    if result.cost is None or cost is None or result.cost == math.inf:
+        return proof
+    return replace(proof, cost=result.cost, cost_lower_bound=min(cost, result.cost))
+
+
+def _check_feasible(rows: Array, allowance: Allowance) -> None:
     for row in rows.tolist():
         if not allowance.left or not allowance.allowed[row]:
             raise ValueError(
@@ -96,25 +121,12 @@ def certify(
     if allowance.left:
         raise ValueError("picks is not feasible: a group has fewer picks than its floor.")
 
-    with running(memory, threads, progress) as resources:
-        require_memory(f, resources)
-        result = f.evaluate_within(rows, resources)
-        full = result if len(rows) == quotas.size > 1 else greedy(f, constraints, resources)
-        if quotas.size <= 1 or quotas.size == f.eligible().sum():  # the greedy has tried every set
-            value = full.value * (1 + 1e-9)
-            cost = None if full.cost is None else full.cost * (1 - 1e-9)
-        else:
-            search = Search(
-                uncovered(f, resources),
-                f.eligible(),
-                np.zeros(f.n),
-                quotas,
-                full.indices,
-                resources,
-                stop,
-            )
-            bound, top = search.certify(), f.top or 0.0
-            value, cost = top * float(f.weight.sum()) * (1 + 1e-15) - bound, max(bound, 0.0)
-    if result.cost is None or cost is None or result.cost == math.inf:
-        return Certificate(result.value, max(value, result.value))
-    return Certificate(result.value, max(value, result.value), result.cost, min(cost, result.cost))
+
+def _in_words(problem: Problem, quotas: Quotas) -> str:
+    """The sets that a bound is about."""
+    words = (
+        f"{quotas.size:,} {'rows' if len(problem.candidates) == problem.n else 'of the candidates'}"
+    )
+    if len(quotas.caps) > 1:
+        words += " under these caps and floors" if quotas.floors.any() else " under these caps"
+    return words + ", beside the given rows," * problem.has_given

@@ -1,15 +1,15 @@
 """How the picks compare with random rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from handful.figures.gains import random_picks
 from handful.inputs.arrays import Array
-from handful.objectives.facility_location import FacilityLocation
+from handful.problem.problem import Problem
+from handful.runtime.resources import Resources
 from handful.selection import Selection
-from handful.solvers.approximate.sharded import Sharded
+from handful.solvers.evaluation import evaluate
 
 _QUICK_PAIRS = 2e6  # with more pairs of picks and rows than this, one random sample has to do
 
@@ -35,22 +35,23 @@ class Comparison:
 
 
 def compare(
-    f: FacilityLocation | Sharded, picks: Selection, is_coverage: bool, options: dict[str, Any]
+    problem: Problem, picks: Selection, is_coverage: bool, resources: Resources
 ) -> Comparison:
-    """Set the picks beside random samples. `is_coverage`: their gains are already those of f."""
-    is_distance, total = picks.distances is not None, f.weight.sum()
-    if isinstance(f, FacilityLocation):
-        f = f.without_constant()
+    """Set the picks beside random samples. `is_coverage`: their gains are already the problem's."""
+    is_distance, total = picks.distances is not None, problem.weight.sum()
+    problem = problem.without_constant()
 
     def curve(result: Selection) -> Array:
         to_come = np.append(np.cumsum(result.gains[:0:-1])[::-1], 0)
         return (result.value - to_come if result.cost is None else result.cost + to_come) / total
 
-    samples = random_picks(f, len(picks), 5 if len(picks) * len(f.weight) < _QUICK_PAIRS else 1)
-    unit = " in km" if f.similarity == "haversine" else ""
+    samples = random_picks(
+        problem.eligible(), len(picks), 5 if len(picks) * len(problem.weight) < _QUICK_PAIRS else 1
+    )
+    unit = " in km" if problem.measure.similarity == "haversine" else ""
     return Comparison(
         f"mean {'distance' if is_distance else 'similarity'}{unit} to the nearest pick",
         is_distance,
-        curve(picks if is_coverage else f.evaluate(picks, **options)),
-        np.array([curve(f.evaluate(rows, **options)) for rows in samples]),
+        curve(picks if is_coverage else evaluate(problem, picks.indices, resources)),
+        np.array([curve(evaluate(problem, rows, resources)) for rows in samples]),
     )

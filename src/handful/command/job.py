@@ -9,11 +9,17 @@ from typing import Any
 import numpy as np
 
 import handful
-from handful.api.select import constraints_for, facility_location
+from handful.api.limits import constraints_for
 from handful.command.comparison import Comparison, compare
 from handful.command.loading import Loaded, Loader
+from handful.problem.options import check_combination
+from handful.problem.problem import Problem
+from handful.problem.reading import read_problem
+from handful.runtime.progress import running
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
+from handful.solvers.approximate.solving import approximating_pays, in_blocks
+from handful.solvers.evaluation import evaluate
 
 _ONLY_FACILITY_LOCATION = (
     "coverage",
@@ -30,27 +36,27 @@ _ONLY_FACILITY_LOCATION = (
 )
 
 
+_KEYWORDS = {
+    "group": "groups",
+    "cap": "caps",
+    "floor": "floors",
+    "cost": "costs",
+    "score": "scores",
+}
+
+
+def _flag(keyword: str) -> str:
+    """The command's name for one of `select`'s options."""
+    name = next((own for own, theirs in _KEYWORDS.items() if theirs == keyword), keyword)
+    return {"k": "-k", "optimizer": "--optimizer stochastic"}.get(
+        name, "--" + name.replace("_", "-")
+    )
+
+
 def check_choices(arguments: Namespace) -> None:
     """Refuse options that are missing or do not go together."""
-    limits = (arguments.k, arguments.coverage, arguments.budget, arguments.stop_at_zero or None)
-    if all(limit is None for limit in limits) and not isinstance(arguments.cap, int | dict):
-        raise ValueError(
-            "Say how many rows to pick: -k 50, -k 10%, --coverage 95%, --budget, or --group with --cap."
-        )
-    if not arguments.group and (
-        arguments.cap != "proportional" or arguments.floor is not None or arguments.within_groups
-    ):
-        raise ValueError("--cap, --floor and --within-groups need --group COL.")
-    if arguments.score_weight != 0.5 and not (arguments.score or arguments.query):
-        raise ValueError("--score-weight needs --score COL or --query.")
-    if (arguments.cost is None) != (arguments.budget is None):
-        raise ValueError("--cost and --budget go together: give both.")
-    if arguments.certify and (arguments.cost or arguments.within_groups):
-        raise ValueError("--certify does not go with --budget or --within-groups.")
-    if arguments.approximate and (arguments.certify or arguments.refine or arguments.coverage):
-        raise ValueError("--approximate does not go with --certify, --refine or --coverage.")
-    if arguments.time_limit is not None and not (arguments.refine or arguments.certify):
-        raise ValueError("--time-limit only limits --refine and --certify.")
+    options = {_KEYWORDS.get(name, name): value for name, value in vars(arguments).items()}
+    check_combination(options, _flag)
     for name in _ONLY_FACILITY_LOCATION if arguments.objective != "facility-location" else ():
         if getattr(arguments, name):
             raise ValueError(
@@ -111,9 +117,14 @@ class Job:
         return {name: getattr(self.arguments, name) for name in names}
 
     @cached_property
-    def coverage(self) -> Any:
+    def coverage(self) -> Problem:
         """What says which rows a pick stands for, whatever the objective."""
-        return facility_location(self.data.X, self.arguments.approximate, **self.problem)
+        problem = read_problem(self.data.X, takes_dask=self.arguments.approximate, **self.problem)
+        return (
+            in_blocks(problem)
+            if self.arguments.approximate and approximating_pays(problem)
+            else problem
+        )
 
     def select(self) -> tuple[Selection, str]:
         """The picks, and a sentence on how they came about."""
@@ -139,7 +150,8 @@ class Job:
                 else kind(self.data.X, similarity=similarity)
             )
             picks = handful.maximize(f, constraints_for(f, arguments.k, **self.limits), **tactics)
-            nearest = self.coverage.evaluate(picks, **self.running)
+            with running(**self.running) as resources:
+                nearest = evaluate(self.coverage, picks.indices, resources)
             picks = replace(
                 nearest, gains=picks.gains, groups=picks.groups, stop_reason=picks.stop_reason
             )
@@ -152,13 +164,13 @@ class Job:
         arguments = self.arguments
         mixed = arguments.score or arguments.query or arguments.within_groups
         is_coverage = arguments.objective == "facility-location" and not mixed
-        return compare(self.coverage, picks, is_coverage, self.running)
+        with running(**self.running) as resources:
+            return compare(self.coverage, picks, is_coverage, resources)
 
     def certify(self, picks: Selection) -> handful.Certificate:
         """The proof for sets of as many rows, under the same limits on groups."""
-        f = self.coverage
-        shares = f.weight if f.weighted and f.covers_own_rows else None
-        limits = constraints_for(f, self.arguments.k, **self.limits, shares=shares)
+        f = handful.FacilityLocation.of(self.coverage)
+        limits = constraints_for(f, self.arguments.k, **self.limits, shares=f.problem.shares)
         return handful.certify(
             f, picks, [*limits, len(picks)], time_limit=self.arguments.time_limit, **self.running
         )

@@ -22,10 +22,8 @@ from handful.command.tables.shards import Shards
 from handful.command.tables.spelling import is_text
 from handful.command.tables.table import Table, listed
 from handful.command.tables.totals import total_rows
-from handful.inputs import checks
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, is_dask
 from handful.runtime.progress import someone_is_watching
-from handful.solvers.approximate.sharded import within_reach
 
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
 
@@ -166,9 +164,13 @@ class Loader:
         if table.all_text and self.features.kind == "numbers" and not (vectors or self.is_matrix):
             rows = self._without_totals(table, X, rows)
         X = X if len(rows) == len(table) else X[rows]
-        if checks.is_dask(X):
-            stays = self.option("approximate") and may_stay_sharded
-            X = within_reach(X, file) if stays else X.compute()
+        if is_dask(X):
+            from handful.runtime import cluster
+
+            if not (self.option("approximate") and may_stay_sharded):
+                X = X.compute()
+            elif not cluster.has_client():
+                X = cluster.spooled(X)
         if self.features.kind == "text":
             X = self.embed(X.tolist())
         elif first:

@@ -28,7 +28,7 @@ def run(arguments: Namespace) -> None:
     _check_options(arguments)
     with ExitStack() as held:
         if arguments.scheduler:
-            from handful.solvers.approximate.cluster import connected
+            from handful.runtime.cluster import connected
 
             held.enter_context(connected(arguments.scheduler))
         _select(arguments)
@@ -57,7 +57,7 @@ def _select(arguments: Namespace) -> None:
     if len(picks) and (arguments.report or not arguments.quiet):
         comparison = job.compare(picks)
         summary.append(comparison.sentence())
-    degrees = job.coverage.similarity == "haversine"
+    degrees = job.coverage.measure.similarity == "haversine"
     if arguments.assignments:
         writing.write(_assignments(data, covered, picks, arguments.id), arguments.assignments)
     if arguments.plot:

@@ -14,7 +14,6 @@ class Rule(ABC):
     """A constraint's state in one run."""
 
     left: int  # it admits at most this many more picks
-    counts_rows = False  # whether it admits that many, whichever are picked
 
     @abstractmethod
     def take(self, row: int, allowed: Array) -> None:
@@ -43,6 +42,10 @@ class Constraint(ABC):
     def start(self, allowed: Array) -> Rule:
         """Begin a run, clearing the rows that are ruled out from the start."""
 
+    def expected_picks(self, allowance: "Allowance") -> int | None:
+        """About how many rows it admits from the start of this run, or None if only the run can tell."""
+        return allowance.left
+
     def settled(self, eligible: Array) -> "Constraint":
         """The same limit with any shares worked out, so that they stay put when rows are left out."""
         return self
@@ -65,8 +68,6 @@ class Size(Constraint):
 
 
 class _Countdown(Rule):
-    counts_rows = True
-
     def __init__(self, left: int) -> None:
         self.left = left
 
@@ -117,3 +118,11 @@ class Allowance:
     def copy(self) -> "Allowance":
         """An allowance that can move on without this one."""
         return copy.deepcopy(self)
+
+
+def expected_picks(eligible: Array, constraints: Sequence[Constraint]) -> int | None:
+    """About how many rows all the constraints admit, or None if only a run can tell."""
+    allowance = Allowance(eligible, constraints)
+    counts = [constraint.expected_picks(allowance) for constraint in constraints]
+    known = [count for count in counts if count is not None]
+    return min(known, default=None if constraints else allowance.left)

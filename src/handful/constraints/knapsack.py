@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from handful.constraints.base import Constraint, Rule
+from handful.constraints.base import Allowance, Constraint, Rule
 from handful.constraints.quotas import split
 from handful.inputs import checks
 from handful.inputs.arrays import Array, split_by
@@ -36,6 +36,11 @@ class Knapsack(Constraint):
                 "Give one for each."
             )
         return _Purse(np.argsort(self.costs, kind="stable"), self.costs, self.budget, allowed)
+
+    def expected_picks(self, allowance: Allowance) -> int:
+        costs = self.costs[allowance.allowed]
+        at_mean_cost = max(1, round(self.budget / costs.mean())) if costs.any() else len(costs)
+        return min(allowance.left, at_mean_cost)
 
     def among(self, rows: Array) -> "Knapsack":
         return Knapsack(self.costs[rows], self.budget)

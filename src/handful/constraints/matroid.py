@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from handful.constraints.base import Constraint, Rule
+from handful.constraints.base import Allowance, Constraint, Rule
 from handful.inputs.arrays import Array
 
 
@@ -27,6 +27,9 @@ class Matroid(Constraint):
 
     def __deepcopy__(self, memo: Any) -> "Matroid":
         return self  # whatever the user's function holds stays uncopied
+
+    def expected_picks(self, allowance: Allowance) -> None:
+        return None
 
     def start(self, allowed: Array) -> Rule:
         return _Tested(self, len(allowed))

@@ -79,8 +79,6 @@ class GroupLimits(Constraint):
 
 
 class _Counts(Rule):
-    counts_rows = True
-
     def __init__(self, limits: GroupLimits, allowed: Array) -> None:
         self.group, self.floors, self.caps, self.left = limits.quotas
         self.required, self.members = limits.required, split_by(self.group, len(self.caps))

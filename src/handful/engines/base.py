@@ -8,18 +8,20 @@ from handful.constraints.base import Allowance
 from handful.engines.queue import BY_GAIN, Ranking
 from handful.inputs.arrays import Array
 from handful.similarities.space import Space
+from handful.tiles.protocol import Tiles
 
 
 @dataclass(frozen=True)
-class Problem:
-    """Facility location, in losses."""
+class EngineInput:
+    """Facility location as an engine sees it: in losses, with the rows in memory."""
 
     space: Space
     candidates: Array  # increasing row numbers
     loss: Array  # of each target, before any pick
     weight: Array
-    least: Array
+    min_loss: Array  # see `Coverage`
     ranking: Ranking = BY_GAIN
+    tiles: Tiles | None = None  # if they are open already
 
 
 class Engine(ABC):
@@ -41,7 +43,7 @@ class Engine(ABC):
     def bounds(self) -> Array:
         """A tight upper bound on every candidate's gain, once something is covered."""
 
-    def gather(self) -> None:  # noqa: B027  (only some engines gain by it)
+    def store_live_pairs(self) -> None:  # noqa: B027  (only some engines gain by it)
         """Get ready to be asked for every candidate's live pairs."""
 
     @abstractmethod

@@ -1,45 +1,33 @@
-"""Which engine serves a problem."""
+"""Which engine serves a space."""
 
-import os
-
-from handful.engines.base import Engine, Problem
-from handful.engines.pairs import memory
-from handful.engines.pairs.engine import PairsEngine
-from handful.engines.pairs.sweep import ONE_TASK
+from handful.engines.base import Engine, EngineInput
+from handful.engines.pairs import engine as pairs
 from handful.engines.tree import engine as tree
 from handful.runtime.resources import Resources
-from handful.similarities.dense import Dense
-from handful.similarities.formula import PRODUCT, SQUARES
 from handful.similarities.space import Space
 
-
-def tree_is_quicker(space: Dense, pairs: int) -> bool:
-    """The tree's work for each row grows with the dimension, and the tiles' with the rows."""
-    growth = 3.2 if space.formula.geometry == SQUARES else 4.0
-    return space.dimensions <= 2 or (
-        space.dimensions < 16 and pairs**0.5 > 100 * growth**space.dimensions
-    )
+_TREE_BASE, _MOST_COLUMNS = 100, 15  # the base was fitted together with the geometries' growths
 
 
-def tree_space(space: Space, candidates: int) -> Dense | None:
-    """The space, if the tree is to serve it."""
-    if not isinstance(space, Dense) or space.formula.geometry == PRODUCT:
-        return None
-    return space if tree_is_quicker(space, candidates * space.shape[1]) else None
+def tree_is_quicker(growth: float, columns: int, pairs: int) -> bool:
+    """The tree's work for each row grows with the columns, and the tiles' with the rows."""
+    return columns <= 2 or (columns <= _MOST_COLUMNS and pairs**0.5 > _TREE_BASE * growth**columns)
 
 
-def least_memory(space: Space, candidates: int, threads: int) -> int:
-    """The bytes that the engine for this space needs."""
-    dense = tree_space(space, candidates)
-    return tree.least_memory(dense) if dense else memory.least_memory(space, threads)
+def uses_tree(space: Space, candidates: int, targets: int) -> bool:
+    """Whether the tree is to serve so many of the space's candidates and targets."""
+    growth = space.tree_growth
+    return growth is not None and tree_is_quicker(growth, space.A.shape[1], candidates * targets)
 
 
-def start_engine(problem: Problem, resources: Resources) -> Engine:
-    """The quickest engine that can run the problem."""
-    space = problem.space
-    if dense := tree_space(space, len(problem.candidates)):
-        resources.require(tree.least_memory(dense))
-        return tree.TreeEngine(problem, resources)
-    if resources.threads < (os.cpu_count() or 1) or space.shape[0] * space.shape[1] > ONE_TASK:
-        resources.keep_blas_serial()
-    return PairsEngine(problem, resources)
+def least_memory(space: Space, shape: tuple[int, int]) -> int:
+    """The bytes that an engine needs for any of the candidates of a space like this, of that shape."""
+    by_tree = tree.least_memory(space, shape) if uses_tree(space, *shape) else 0
+    return by_tree if uses_tree(space, 1, 1) else max(by_tree, pairs.least_memory(space, shape))
+
+
+def start_engine(start: EngineInput, resources: Resources) -> Engine:
+    """The quickest engine that can run it."""
+    if uses_tree(start.space, len(start.candidates), start.space.shape[1]):
+        return tree.TreeEngine(start, resources)
+    return pairs.PairsEngine(start, resources)

@@ -8,7 +8,7 @@ import numpy as np
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import inline, int64, kernel
 from handful.runtime.compiled.lanes import aligned, padded
-from handful.similarities.space import Space
+from handful.similarities.space import Scale
 
 PROFILE_ULPS = 4  # no profile, on lanes, is off by more than this many machine epsilons
 
@@ -18,71 +18,76 @@ class Coverage(NamedTuple):
 
     loss: Array  # to its best pick so far; inf for every target before the first pick, or for none
     weight: Array
-    least: Array  # no loss counts as lower than this: a ceiling on the similarity
+    min_loss: Array  # no loss counts as lower than this: a ceiling on the similarity
     owner: Array  # the position among the picks of its best one, or -1
-    bar: Array  # in the engine's precision: a bound on a loss must be under this to matter
-    slack: float  # how far the bar stands above the loss, relative to it
-    tiny: float  # the least normal number in the bar's precision
+    threshold: Array  # in the engine's precision: a bound on a loss must be under this to matter
+    slack: float  # how far the threshold stands above the loss, relative to it
+    tiny: float  # the least normal number in the threshold's precision
     relative_noise: float
     angle_noise: float
 
     @property
-    def empty(self) -> bool:
+    def uncovered(self) -> bool:
         """Whether nothing is covered, so that gains lack their constant."""
         return bool(self.loss[0] == math.inf)
 
     def copy(self) -> "Coverage":
         """Coverage that can move on without this one."""
-        return self._replace(loss=self.loss.copy(), owner=self.owner.copy(), bar=self.bar.copy())
+        return self._replace(
+            loss=self.loss.copy(), owner=self.owner.copy(), threshold=self.threshold.copy()
+        )
 
     def rounded(self) -> tuple[Array, Array]:
-        """The weights and least losses for bounds: in the bar's precision, and in whole lanes."""
-        weight, least = both = aligned((2, padded(len(self.loss))), self.bar.dtype)
+        """The weights, and the minimum losses rounded down, in the thresholds' precision and lanes."""
+        weight, min_loss = both = aligned((2, padded(len(self.loss))), self.threshold.dtype)
         both[:] = 0
+        slack = PROFILE_ULPS * float(np.finfo(self.threshold.dtype).eps)
         weight[: len(self.loss)] = self.weight
-        least[: len(self.loss)] = self.least * np.where(
-            self.least > 0, 1 - self.slack, 1 + self.slack
+        min_loss[: len(self.loss)] = self.min_loss * np.where(
+            self.min_loss > 0, 1 - slack, 1 + slack
         )
-        return weight, least
+        return weight, min_loss
 
 
-def start_coverage(space: Space, loss: Array, weight: Array, least: Array) -> Coverage:
-    """Coverage with these losses, which no pick owns."""
-    precision = np.finfo(space.dtype)
-    rounded = not space.exact
-    slack = PROFILE_ULPS * float(precision.eps) if rounded else 0.0
-    bar = aligned(padded(len(loss)), space.dtype)
-    bar[:] = -np.inf
+def start_coverage(
+    loss: Array, weight: Array, min_loss: Array, scale: Scale, dtype: np.dtype, exact: bool
+) -> Coverage:
+    """Coverage with these losses, which no pick owns. `exact`: the engine's bounds are true losses."""
+    precision = np.finfo(dtype)
+    threshold = aligned(padded(len(loss)), dtype)
+    threshold[:] = -np.inf
     coverage = Coverage(
         loss.copy(),
         weight,
-        least,
+        min_loss,
         np.full(len(loss), -1),
-        bar,
-        slack,
-        float(precision.tiny) if rounded else 0.0,
-        space.scale.relative_noise,
-        space.scale.angle_noise,
+        threshold,
+        0.0 if exact else PROFILE_ULPS * float(precision.eps),
+        0.0 if exact else float(precision.tiny),
+        scale.relative_noise,
+        scale.angle_noise,
     )
-    _set_bars(coverage)
+    _set_thresholds(coverage)
     return coverage
 
 
 @inline
-def _set_bar(coverage: Coverage, target: int) -> None:
+def _set_threshold(coverage: Coverage, target: int) -> None:
     now = coverage.loss[target]
-    if now <= coverage.least[target]:
-        coverage.bar[target] = -math.inf
+    if now <= coverage.min_loss[target]:
+        coverage.threshold[target] = -math.inf
     elif now == 0 or now == math.inf:
-        coverage.bar[target] = now
+        coverage.threshold[target] = now
     else:
-        coverage.bar[target] = now + abs(now) * coverage.slack + coverage.tiny
+        coverage.threshold[target] = now + abs(now) * coverage.slack + coverage.tiny
+        if coverage.threshold[target] < now:  # with no slack, float32 may have rounded it down
+            coverage.threshold[target] = now + abs(now) * 2.0**-23 + 2.0**-149
 
 
 @kernel
-def _set_bars(coverage: Coverage) -> None:
+def _set_thresholds(coverage: Coverage) -> None:
     for target in range(len(coverage.loss)):
-        _set_bar(coverage, target)
+        _set_threshold(coverage, target)
 
 
 @kernel
@@ -97,7 +102,7 @@ def deciding_gain(coverage: Coverage, targets: Array, losses: Array, pick: int) 
     gain = error = 0.0
     for i in range(len(targets)):
         target = int64(targets[i])
-        now, new = coverage.loss[target], max(losses[i], coverage.least[target])
+        now, new = coverage.loss[target], max(losses[i], coverage.min_loss[target])
         if now == math.inf:
             now = 0.0
         elif now <= new or now - new <= (
@@ -111,5 +116,5 @@ def deciding_gain(coverage: Coverage, targets: Array, losses: Array, pick: int) 
         gain = after
         if pick >= 0:
             coverage.loss[target], coverage.owner[target] = new, pick
-            _set_bar(coverage, target)
+            _set_threshold(coverage, target)
     return gain + error

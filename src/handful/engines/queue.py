@@ -40,6 +40,10 @@ class Ranking(NamedTuple):
             return Ranking(factor, score, np.ones(len(score)))
         return Ranking(self.factor * factor, self.score + self.factor * score, self.cost)
 
+    def among(self, rows: Array) -> "Ranking":
+        """The ranking of only these rows, numbered afresh."""
+        return Ranking(self.factor, self.score[rows], self.cost[rows]) if len(self.score) else self
+
 
 BY_GAIN = Ranking()
 

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def random_picks(f: Objective, k: int, samples: int) -> list[Array]:
+def random_picks(eligible: Array, k: int, samples: int) -> list[Array]:
     """Seeded samples of k of the rows that may be picked."""
-    rng, eligible = np.random.default_rng(0), np.flatnonzero(f.eligible())
+    rng, eligible = np.random.default_rng(0), np.flatnonzero(eligible)
     return [rng.choice(eligible, min(k, len(eligible)), replace=False) for _ in range(samples)]
 
 
@@ -31,7 +31,10 @@ def plot_gains(f: Objective, picks: Any, ax: "Axes | None" = None, *, samples: i
     rows = checks.row_numbers(picks, "picks", as_objective(f).n)
     results = [
         f.evaluate(some)
-        for some in [rows, *random_picks(f, len(rows), checks.whole(samples, "samples", 1))]
+        for some in [
+            rows,
+            *random_picks(f.eligible(), len(rows), checks.whole(samples, "samples", 1)),
+        ]
     ]
     ours, *random = (
         np.cumsum(result.gains) + (result.value - result.gains.sum()) for result in results

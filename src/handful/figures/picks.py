@@ -8,7 +8,7 @@ import numpy as np
 from handful.figures import INK, PICK_COLOUR, ROW_COLOUR
 from handful.figures.projection import Projection, shown_rows
 from handful.inputs import checks
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, is_dask
 from handful.inputs.labels import check_order, group_codes, index_of
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def plot(X: Any, picks: Any, groups: Any = None, ax: "Axes | None" = None) -> "A
     """
     from matplotlib.markers import MarkerStyle
 
-    rows = X if checks.is_dask(X) else checks.matrix(X, "X")[0]
+    rows = X if is_dask(X) else checks.matrix(X, "X")[0]
     picked = checks.row_numbers(picks, "picks", rows.shape[0])
     idle = getattr(picks, "gains", np.ones(len(picked))) == 0
     check_order(index_of(groups), "groups", index_of(X))

@@ -3,37 +3,18 @@
 import math
 import numbers
 import re
-import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import CHUNK_BYTES, Array, chunks, is_dask, is_sparse
 
-CHUNK_BYTES = 1 << 18  # how much of an array is converted at a time
 LARGEST, SMALLEST = 1e100, 1e-100  # past these, sums of squares leave the range of float64
 MOST_ROWS = 2**30
 _CELLS_AT_ONCE = 1 << 13
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-
-
-def chunks(X: Array) -> Iterator[slice]:
-    """Runs of rows that are small enough to copy."""
-    step = max(1, CHUNK_BYTES // (4 * X.shape[1]))
-    return (slice(i, i + step) for i in range(0, len(X), step))
-
-
-def is_sparse(X: Any) -> bool:
-    """Whether X is a SciPy sparse matrix, without importing SciPy."""
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(X))
-
-
-def is_dask(X: Any) -> bool:
-    """Whether X is a Dask collection, without importing Dask."""
-    return hasattr(type(X), "__dask_graph__")
 
 
 def is_table(X: Any) -> bool:
@@ -154,6 +135,34 @@ def shape(array: Any, name: str) -> None:
         raise ValueError(f"{name} has {array.shape[0]:,} rows, and the limit is {MOST_ROWS:,}.")
 
 
+def table_shape(X: Any) -> tuple[int, ...]:
+    """The shape of a table, without converting it."""
+    return (len(X), len(X[0])) if isinstance(X, list | tuple) else tuple(X.shape)
+
+
+def copy_bytes(X: Any) -> int:
+    """The size of the copy that `matrix` will make of X. An array is read where it lies."""
+    if is_sparse(X):
+        return (
+            0
+            if X.format == "csr" and X.has_canonical_format
+            else 2 * (8 + X.dtype.itemsize) * X.nnz
+        )
+    if is_dask(X) or not is_table(X):
+        return 0
+    size = math.prod(table_shape(X))
+    if isinstance(X, list | tuple):
+        return 8 * size
+    if hasattr(X, "iloc") and not _is_mixed_frame(X):
+        X = X.iloc[:2]
+        if np.may_share_memory(np.asarray(X), np.asarray(X)):
+            return 0
+    elif not column_names(X):
+        is_short_float = X.dtype.itemsize < 4 and "float" in str(X.dtype) and X.dtype != np.float16
+        return 4 * size * is_short_float
+    return 8 * size
+
+
 def matrix(X: Any, name: str, first: int = 0) -> tuple[Any, float, float]:
     """X as a 2-D array or CSR array of finite numbers, with its least and largest entries.
 
@@ -166,10 +175,7 @@ def matrix(X: Any, name: str, first: int = 0) -> tuple[Any, float, float]:
         )
     array = _canonical(X, name) if is_sparse(X) else _real(X, name)
     shape(array, name)
-    if is_sparse(array):
-        low, high = float(np.min(array.data, initial=0)), float(np.max(array.data, initial=0))
-    else:
-        low, high = _extremes(array)
+    low, high = extremes(array)
     if not math.isfinite(low) or not math.isfinite(high):
         place, value, more = locate(X, array, lambda cells: ~np.isfinite(cells), first)
         raise ValueError(
@@ -183,7 +189,10 @@ def matrix(X: Any, name: str, first: int = 0) -> tuple[Any, float, float]:
     return array, low, high
 
 
-def _extremes(X: Array) -> tuple[float, float]:
+def extremes(X: Any) -> tuple[float, float]:
+    """The least and the largest entry."""
+    if is_sparse(X):
+        return float(np.min(X.data, initial=0)), float(np.max(X.data, initial=0))
     if X.size <= CHUNK_BYTES and X.dtype != np.float16:
         return float(X.min()), float(X.max())
     wide = np.result_type(X.dtype, np.float32)  # NumPy compares float16 slowly
@@ -199,14 +208,14 @@ def _extremes(X: Array) -> tuple[float, float]:
 
 
 def _canonical(X: Any, name: str) -> Any:
-    """A float64 CSR array with sorted, distinct columns in each row. X is left as it is."""
+    """A CSR array with sorted, distinct columns in each row. X is left as it is."""
     from scipy.sparse import csr_array
 
     if X.dtype.kind not in "biuf":
         raise TypeError(f"{name} holds {X.dtype} values. Convert them to real numbers first.")
-    array = csr_array(X, dtype=float)
+    array = csr_array(X, dtype=None if X.format == "csr" else float)
     if array.ndim == 2 and not array.has_canonical_format:
-        array = array.copy()
+        array = array.astype(float)
         array.sum_duplicates()
     return array
 

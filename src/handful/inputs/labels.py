@@ -54,11 +54,16 @@ def index_of(values: Any, axis: str = "index") -> Any:
     return index if isinstance(index, getattr(sys.modules.get("pandas"), "Index", ())) else None
 
 
+def is_reordered(own: Any, expected: Any) -> bool:
+    """Whether one Index has the other's labels in another order."""
+    if own is None or expected is None or len(own) != len(expected) or own.equals(expected):
+        return False
+    return set(own) == set(expected) and list(own) != list(expected)
+
+
 def check_order(own: Any, name: str, expected: Any, whose: str = "X.index") -> None:
     """Refuse an Index that has the expected labels in another order, since values go by position."""
-    if own is None or expected is None or len(own) != len(expected) or own.equals(expected):
-        return
-    if set(own) == set(expected) and list(own) != list(expected):
+    if is_reordered(own, expected):
         raise ValueError(
             f"{name} has the labels of {whose} in another order. To match them by label, pass "
             f"{name}.loc[{whose}]; to match them by position, pass {name}.to_numpy()."

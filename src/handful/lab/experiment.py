@@ -17,7 +17,7 @@ from handful.constraints.partition import Partition
 from handful.figures import new_axes
 from handful.figures.picks import plot
 from handful.inputs import checks
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, is_sparse
 from handful.lab import findings, setup
 from handful.lab.measures import Run, cluster_sizes, distances, guess_clusters, measure, shared
 from handful.objectives.facility_location import FacilityLocation
@@ -135,7 +135,7 @@ def _points(points: Any, n: int, seed: int) -> tuple[Array, Array]:
         )
     if X is None:
         return setup.labelled_points(n, seed)
-    if X.shape[1] != 2 or checks.is_sparse(X):
+    if X.shape[1] != 2 or is_sparse(X):
         raise ValueError(
             f"The lab takes points in the plane, in two dense columns, and these have {X.shape[1]}."
         )

@@ -12,6 +12,9 @@ from handful.engines.lazy import LazySearch
 from handful.engines.queue import Ranking, best_of
 from handful.inputs import checks
 from handful.inputs.arrays import Array
+from handful.inputs.labels import check_order, check_rows, index_of
+from handful.problem.options import DEFAULT_OPTIONS, Options
+from handful.runtime.memory import LAZY_SEARCH
 from handful.runtime.progress import running
 from handful.runtime.resources import Resources
 from handful.selection import Selection
@@ -63,6 +66,7 @@ class Objective(ABC):
     """A set function of n rows. Objectives can be added, and multiplied by numbers that are not negative."""
 
     n: int
+    index: Any = None  # the pandas labels of the rows, if it was given any
     submodular = True
     __array_ufunc__ = None  # so that a NumPy number times an objective is an objective
 
@@ -73,6 +77,14 @@ class Objective(ABC):
     def eligible(self) -> Array:
         """A mask of the rows that may be picked."""
         return np.ones(self.n, bool)
+
+    def least_memory(self) -> int:
+        """The bytes that a run needs."""
+        return LAZY_SEARCH.of(self.n, 0)
+
+    def prepared(self, picks: int | None, options: Options) -> "Objective":
+        """The objective for a run of about so many picks, if that is known, with these options."""
+        return self
 
     def upper_limit(self) -> float:
         """A value that no set exceeds."""
@@ -91,9 +103,12 @@ class Objective(ABC):
         progress: bool | None = None,
     ) -> Selection:
         """The full `Selection` for any rows, taken in the order given. The options are `select`'s."""
+        check_rows(rows, "rows", self.index)
         indices = checks.row_numbers(rows, "rows", self.n)
+        f = self.prepared(len(indices), DEFAULT_OPTIONS)
         with running(memory, threads, progress) as resources:
-            return self.evaluate_within(indices, resources)
+            resources.memory.require(f.least_memory())
+            return f.evaluate_within(indices, resources)._with_index(self.index)
 
     def evaluate_within(self, indices: Array, resources: Resources) -> Selection:
         """`evaluate`, for checked rows."""
@@ -108,16 +123,6 @@ class Objective(ABC):
         """This objective as a weighted sum."""
         return [(1.0, self)]
 
-    def apart(self) -> tuple[list[tuple[float, "Objective"]], Array]:
-        """The terms that are not modular, and each row's score from those that are."""
-        scores, others = np.zeros(self.n), []
-        for factor, term in self.terms():
-            if isinstance(term, Modular):
-                scores += factor * term.scores
-            else:
-                others.append((factor, term))
-        return others, scores
-
     def __add__(self, other: "Objective") -> "Objective":
         if not isinstance(other, Objective):
             return NotImplemented
@@ -126,6 +131,7 @@ class Objective(ABC):
                 f"Objectives of {self.n:,} and {other.n:,} rows cannot be added. "
                 "Build both on the same rows."
             )
+        check_order(other.index, "the second term's input", self.index)
         return Sum(self.terms() + other.terms())
 
     def __radd__(self, other: int) -> "Objective":
@@ -136,6 +142,19 @@ class Objective(ABC):
         return Sum([(float(factor) * weight, term) for weight, term in self.terms()])
 
     __rmul__ = __mul__
+
+
+def with_scores(f: Objective, ranking: Ranking) -> Objective:
+    """The objective whose gains this ranking of f's gains ranks by."""
+    return ranking.factor * f + Modular(ranking.score) if len(ranking.score) else f
+
+
+def add_scores(picks: Selection, factor: float, scores: Array) -> Selection:
+    """The result under factor · f + Modular(scores), from that under f."""
+    own = scores[picks.indices]
+    return replace(
+        picks, gains=factor * picks.gains + own, value=factor * picks.value + math.fsum(own)
+    )
 
 
 def as_objective(f: object) -> Objective:
@@ -157,7 +176,7 @@ class Modular(Objective):
 
     def __init__(self, scores: Any) -> None:
         self.scores = checks.vector(scores, "scores")
-        self.n = len(self.scores)
+        self.n, self.index = len(self.scores), index_of(scores)
 
     def start(self, ranking: Ranking, resources: Resources) -> State:
         return _Scored(_Together([], ranking.plus(1.0, self.scores)), 1.0, self.scores)
@@ -169,9 +188,27 @@ class Sum(Objective):
     def __init__(self, terms: list[tuple[float, Objective]]) -> None:
         self._terms, self.n = terms, terms[0][1].n
         self.submodular = all(term.submodular for _, term in terms)
+        self.index = next((term.index for _, term in terms if term.index is not None), None)
 
     def terms(self) -> list[tuple[float, Objective]]:
         return self._terms
+
+    def least_memory(self) -> int:
+        needs = [term.least_memory() for _, term in self._apart()[0]]
+        return needs[0] if len(needs) == 1 else super().least_memory() + sum(needs)
+
+    def prepared(self, picks: int | None, options: Options) -> Objective:
+        return Sum([(factor, term.prepared(picks, options)) for factor, term in self._terms])
+
+    def _apart(self) -> tuple[list[tuple[float, Objective]], Array]:
+        """The terms that are not modular, and each row's score from those that are."""
+        scores, others = np.zeros(self.n), []
+        for factor, term in self._terms:
+            if isinstance(term, Modular):
+                scores += factor * term.scores
+            else:
+                others.append((factor, term))
+        return others, scores
 
     def upper_limit(self) -> float:
         return sum(factor * term.upper_limit() for factor, term in self._terms if factor)
@@ -184,11 +221,15 @@ class Sum(Objective):
         return np.logical_and.reduce([term.eligible() for _, term in self._terms])
 
     def start(self, ranking: Ranking, resources: Resources) -> State:
-        others, scores = self.apart()
+        others, scores = self._apart()
         if len(others) == 1:
             factor, term = others[0]
             return _Scored(term.start(ranking.plus(factor, scores), resources), factor, scores)
-        states = [(factor, term.start(Ranking(), resources)) for factor, term in others]
+        # Each term gets what it needs, and an equal part of the rest.
+        spare, states = resources.memory.reserve(self.least_memory()).split(len(others) or 1), []
+        for factor, term in others:
+            own = resources.with_memory(spare.reserve(-term.least_memory()))
+            states.append((factor, term.start(Ranking(), own)))
         together = _Together(states, ranking.plus(1.0, scores))
         together.lazy = self.submodular
         return _Scored(together, 1.0, scores)
@@ -261,12 +302,7 @@ class _Scored(State):
 
     def selection(self, indices: Array, gains: Array) -> Selection:
         own = self.state.selection(indices, np.array(self.own_gains, float))
-        scores = self.scores[indices]
-        return replace(
-            own,
-            gains=self.factor * own.gains + scores,
-            value=self.factor * own.value + math.fsum(scores),
-        )
+        return add_scores(own, self.factor, self.scores)
 
     def share_covered(self) -> float:
         return self.state.share_covered()

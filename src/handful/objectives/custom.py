@@ -13,6 +13,7 @@ from handful.engines.queue import Ranking
 from handful.inputs import checks
 from handful.inputs.arrays import Array
 from handful.objectives.base import Objective, State, as_objective
+from handful.problem.options import DEFAULT_OPTIONS
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 
@@ -152,11 +153,12 @@ def check_submodular(f: Objective, *, trials: int = 700, seed: int = 0) -> Count
     Args:
         f: The objective. Wrap a plain function as `SetFunction(function, n)`.
         trials: How many cases to try.
-        seed: Of the random cases.
+        seed: Random seed for the cases.
     """
-    value = cache(lambda rows: as_objective(f)(list(rows)))
+    f = as_objective(f).prepared(3, DEFAULT_OPTIONS)  # one function, whatever the size of the set
+    value = cache(lambda rows: f(list(rows)))
     for some, a, b in _trials(
-        np.flatnonzero(as_objective(f).eligible()).tolist(), checks.whole(trials, "trials", 1), seed
+        np.flatnonzero(f.eligible()).tolist(), checks.whole(trials, "trials", 1), seed
     ):
         values = [value(frozenset((*some, *more))) for more in ((), (a,), (b,), (a, b))]
         gain, later = values[1] - values[0], values[3] - values[2]

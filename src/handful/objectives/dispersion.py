@@ -8,8 +8,9 @@ import numpy as np
 from handful.constraints.base import Allowance
 from handful.engines.queue import Ranking, best_of
 from handful.inputs.arrays import Array
-from handful.objectives.base import State
+from handful.objectives.base import Objective, State
 from handful.objectives.pairwise import Pairwise, Similarities
+from handful.problem.options import Options
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
@@ -31,6 +32,14 @@ class Dispersion(Pairwise):
     def __init__(self, X: Any, *, similarity: Similarity = "euclidean") -> None:
         super().__init__(X, similarity)
 
+    def prepared(self, picks: int | None, options: Options) -> Objective:
+        if options.stop_at_zero:
+            raise ValueError(
+                "stop_at_zero does not go with Dispersion, whose value can only fall as rows are added. "
+                "Give the number of picks."
+            )
+        return self
+
     def start(self, ranking: Ranking, resources: Resources) -> State:
         return _Traversal(ranking, Similarities(self, resources))
 
@@ -40,7 +49,7 @@ class _Traversal(State):
 
     def __init__(self, ranking: Ranking, S: Similarities) -> None:
         super().__init__(ranking)
-        self.S, self.offset = S, 0.0 if S.space.scale.is_distance else 1 - S.top
+        self.S, self.offset = S, 0.0 if S.space.scale.is_distance else 1 - S.constant
         self.distance, self.labels = np.full(len(S.all), np.inf), np.full(len(S.all), -1)
         self.picks, self.value = 0, 0.0
 
@@ -56,7 +65,10 @@ class _Traversal(State):
         return best_of(self.ranking, rows, self.distance[rows])
 
     def add(self, row: int) -> float:
-        gain, distance = float(self.gains(np.array([row]))[0]), self.S.losses(row) + self.offset
+        gain, distance = (
+            float(self.gains(np.array([row]))[0]),
+            self.S.tiles.exact_row(row) + self.offset,
+        )
         nearer = distance < self.distance
         self.distance[nearer], self.labels[nearer] = distance[nearer], self.picks
         self.picks, self.value = self.picks + 1, self.value + gain

@@ -2,59 +2,29 @@
 
 import copy
 import math
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
 from handful.constraints.base import Allowance
-from handful.engines.base import Engine, Problem
-from handful.engines.choice import start_engine
-from handful.engines.queue import Ranking
-from handful.inputs import checks
-from handful.inputs.arrays import Array
+from handful.engines import choice
+from handful.engines.base import Engine, EngineInput
+from handful.engines.queue import BY_GAIN, Ranking
+from handful.inputs.arrays import Array, runs, scattered, shuffled
 from handful.objectives.base import Objective, State
+from handful.problem.options import Options
+from handful.problem.problem import Problem
+from handful.problem.reading import read_problem
 from handful.runtime.resources import Resources
 from handful.selection import Selection
-from handful.similarities.catalogue import Binding, Similarity
-from handful.similarities.formula import DECAY
-from handful.similarities.matrices import Graph
-from handful.similarities.rows import RowSpace
-from handful.similarities.space import Space, scattered, shuffled
+from handful.similarities.catalogue import Similarity
+from handful.similarities.space import Space
+
+_FEW_PAIRS = 1 << 17  # so few exact losses take less time than starting an engine
 
 
-class Roles:
-    """Which of n rows are owned already, and which are candidates."""
-
-    n: int
-
-    def take_roles(self, given: Any, candidates: Any) -> None:
-        """From the user's arguments. The owned rows are candidates too: they count toward the constant."""
-        listed = given is not None and not checks.is_table(given)
-        self.owned = checks.subset(given, "given", self.n) if listed else np.empty(0, np.int64)
-        self.candidates = np.arange(self.n)
-        if candidates is not None:
-            chosen = checks.subset(candidates, "candidates", self.n)
-            self.candidates = np.union1d(chosen, self.owned)
-            if not len(self.candidates):
-                raise ValueError("candidates has no rows.")
-
-    def narrow_roles(self, rows: Array) -> None:
-        """Keep only these rows, and number them afresh."""
-        if len(self.candidates) == self.n:  # a search would cost n each time
-            self.candidates = np.arange(len(rows))
-        else:
-            self.candidates = np.flatnonzero(np.isin(rows, self.candidates))
-        self.n, self.owned = len(rows), np.flatnonzero(np.isin(rows, self.owned))
-
-    def eligible(self) -> Array:
-        """A mask of the rows that may be picked."""
-        mask = np.zeros(self.n, bool)
-        mask[self.candidates], mask[self.owned] = True, False
-        return mask
-
-
-class FacilityLocation(Roles, Objective):
+class FacilityLocation(Objective):
     """f(A) = Σ_v w(v) · min(ceiling(v), max(baseline(v), max_{a∈A} s(a, v))).
 
     It keeps a reference to X, not a copy, so do not change X while it is in use.
@@ -85,83 +55,131 @@ class FacilityLocation(Roles, Objective):
         baseline: Any = None,
         ceiling: Any = None,
     ) -> None:
-        self.binding = binding = Binding(X, similarity, targets, sample_weight)
-        self.similarity = binding.similarity
-        self.n, covered = binding.space.shape
-        self.weight, self.weighted = binding.weight, sample_weight is not None
-        self.covers_own_rows = targets is None and self.n == covered
-        has_vectors = checks.is_table(given) and np.shape(given)[0]
-        self.outside = binding.read(given, "given") if has_vectors else None
-        self.take_roles(given, candidates)
-        self.baseline, self.ceiling = (
-            None
-            if limit is None
-            else checks.vector(
-                np.full(covered, limit) if np.isscalar(limit) else limit,
-                name,
-                covered,
-                non_negative=True,
-            )
-            for name, limit in (("baseline", baseline), ("ceiling", ceiling))
+        problem = read_problem(
+            X,
+            similarity,
+            targets=targets,
+            sample_weight=sample_weight,
+            given=given,
+            candidates=candidates,
+            baseline=baseline,
+            ceiling=ceiling,
         )
-        self.clipped = baseline is not None or ceiling is not None
-        self.space = binding.tuned(covers_itself=targets is None and ceiling is None)
-        if self.space.exact and (self.clipped or self.outside is not None):
-            self.space = self.space.in_precision(np.float64)  # its bars have no slack for rounding
-        self.top = self.space.scale.top
-        self.start_loss: Array | float = self.space.scale.uncovered
+        self._bind(problem)
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """The objective of a problem, without its scores."""
+        f = cls.__new__(cls)
+        f._bind(problem)
+        return f
+
+    def _bind(self, problem: Problem) -> None:
+        self.problem, self.n, self.index = problem, problem.n, problem.index
+        self.space, self.similarity = problem.tuned_space(), problem.measure.similarity
+        fixed = self.space.scale.constant
+        self._constant = problem.constant if fixed is None else fixed
+        self._outside: tuple[Array, float] | None = None
+        self._tracks_coverage = False
+
+    def eligible(self) -> Array:
+        return self.problem.eligible()
+
+    def least_memory(self, shape: tuple[int, int] | None = None) -> int:
+        """The bytes that a run needs, or that one on a part of this shape would."""
+        n, m = shape or self.space.shape
+        own = choice.least_memory(self.space, (n, m))
+        if (outside := self.problem.sides.outside_space) is None:
+            return own
+        theirs = choice.least_memory(outside, (outside.shape[0], m))
+        return max(own + outside.nbytes, theirs + self.space.nbytes)
+
+    def prepared(self, picks: int | None, options: Options) -> "FacilityLocation":
+        if options.coverage is None:
+            return self
+        f = copy.copy(self)
+        f._tracks_coverage = True
+        return f
 
     def evaluate_within(self, indices: Array, resources: Resources) -> Selection:
-        if len(self.candidates) < self.n and len(outside := np.setdiff1d(indices, self.candidates)):
-            raise ValueError(f"rows has row {outside[0]}, which is not one of the candidates.")
+        candidates = self.problem.candidates
+        if len(candidates) < self.n and len(others := np.setdiff1d(indices, candidates)):
+            raise ValueError(f"rows has row {others[0]}, which is not one of the candidates.")
         return super().evaluate_within(indices, resources)
 
     def start(self, ranking: Ranking, resources: Resources) -> "Covering":
         return Covering(self, ranking, resources)
 
     def upper_limit(self) -> float:
-        return self.top * float(self.weight.sum()) if self.top else math.inf
-
-    def without_constant(self) -> "FacilityLocation":
-        """A copy that skips the pass that "max" may take. It has the same picks, labels and cost."""
-        other = copy.copy(self)
-        other.top = self.top or 0.0
-        return other
+        return self._constant * float(self.problem.weight.sum()) if self._constant else math.inf
 
     def from_baseline(self) -> "FacilityLocation":
         """With each target covered from the start as well as a row at random would cover it."""
-        if (
-            self.space.scale.uncovered < np.inf
-            or self.clipped
-            or len(self.owned)
-            or self.outside is not None
-        ):
+        problem = self.problem
+        if self.space.scale.uncovered < np.inf or problem.is_clipped or problem.has_given:
             return self
-        rows = self.candidates[scattered(min(16, len(self.candidates)), len(self.candidates))]
-        other, everyone = self.without_constant(), np.arange(len(self.weight))
-        other.start_loss = sum(self.space.losses(row, everyone) for row in rows.tolist()) / len(
-            rows
-        )
-        other.space = self.space.in_precision(np.float64) if self.space.exact else self.space
-        return other
+        rows = problem.candidates[
+            scattered(min(16, len(problem.candidates)), len(problem.candidates))
+        ]
+        everyone = np.arange(len(problem.weight))
+        mean_loss: Any = sum(self.space.losses(row, everyone) for row in rows.tolist()) / len(rows)
+        return self.of(replace(problem, start_loss=mean_loss, constant=self._constant or 0.0))
 
-    def part(self, rows: Array, targets: Array, space: Space | None = None) -> "FacilityLocation":
-        """The objective of some rows, in increasing order, covering some targets."""
-        part = copy.copy(self)
-        part.space = (space or self.space).part(rows, targets)
-        part.top, part.weight = part.space.scale.top, self.weight[targets]
-        part.narrow_roles(rows)
-        if self.outside is not None and not hasattr(self.space, "V"):
-            part.outside = self.outside[:, targets]
-        part.baseline, part.ceiling = (
-            None if x is None else x[targets] for x in (self.baseline, self.ceiling)
-        )
-        return part
+    def constant(self, resources: Resources, engine: Engine | None = None) -> float:
+        """The constant in s = constant - loss. An engine that has searched may know it already."""
+        if self._constant is None:
+            outside = self._outside_coverage(resources)[1]
+            engine = engine or self._plain_engine(self.space, self.problem.candidates, resources)
+            self._constant = max(engine.farthest(), outside)
+        return self._constant
 
-    def plain_engine(self, space: Space, candidates: Array, resources: Resources) -> Engine:
+    def _plain_engine(self, space: Space, candidates: Array, resources: Resources) -> Engine:
         """An engine with nothing covered and no ceiling."""
-        loss, least = (np.full(len(self.weight), x) for x in (space.scale.uncovered, -np.inf))
-        return start_engine(Problem(space, candidates, loss, self.weight, least), resources)
+        weight = self.problem.weight
+        loss, min_loss = np.full(len(weight), space.scale.uncovered), np.full(len(weight), -np.inf)
+        return choice.start_engine(
+            EngineInput(space, candidates, loss, weight, min_loss), resources
+        )
+
+    def _outside_coverage(self, resources: Resources) -> tuple[Array | float, float]:
+        """Each target's loss to the given rows from outside X, and their largest loss."""
+        if (space := self.problem.sides.outside_space) is None:
+            return self.space.scale.uncovered, 0.0
+        if self._outside is None:
+            rows, own = np.arange(space.shape[0]), resources.reserve(self.space.nbytes)
+            engine = self._plain_engine(space.tuned_like(self.space), rows, own)
+            engine.add_all(shuffled(rows))
+            self._outside = (
+                engine.outcome()[0],
+                engine.farthest() if self._constant is None else 0.0,
+            )
+        return self._outside
+
+    def engine_input(self, ranking: Ranking, resources: Resources) -> EngineInput:
+        """Where an engine starts, before X's own given rows are added."""
+        problem, targets = self.problem, len(self.problem.weight)
+        start = (
+            self._outside_coverage(resources)[0]
+            if problem.start_loss is None
+            else problem.start_loss
+        )
+        loss, min_loss = np.full(targets, start), np.full(targets, -np.inf)
+        if problem.is_clipped:
+            constant = self.constant(resources)
+            min_loss = min_loss if problem.ceiling is None else constant - problem.ceiling
+            baseline = 0 if problem.baseline is None else problem.baseline
+            loss = np.maximum(np.minimum(loss, constant - baseline), min_loss)
+        return EngineInput(self.space, problem.candidates, loss, problem.weight, min_loss, ranking)
+
+    def best_losses(self, start: EngineInput, resources: Resources) -> Array | None:
+        """Each target's loss if every row were picked, for a run that stops at a coverage."""
+        if not self._tracks_coverage:
+            return None
+        if self.space.own_loss is not None and len(start.candidates) == self.n:
+            return np.maximum(self.space.own_loss, start.min_loss)
+        engine = choice.start_engine(replace(start, ranking=BY_GAIN), resources)
+        engine.add_all(shuffled(start.candidates))
+        return engine.outcome()[0]
 
 
 class Covering(State):
@@ -169,35 +187,19 @@ class Covering(State):
 
     def __init__(self, f: FacilityLocation, ranking: Ranking, resources: Resources) -> None:
         super().__init__(ranking)
-        self.f, self.resources = f, resources
-        loss = np.full(len(f.weight), f.start_loss)
-        self.least = np.full(len(loss), -np.inf)
-        self.farthest_outside = 0.0
-        if f.outside is not None:
-            rows = np.arange(f.outside.shape[0])
-            engine = f.plain_engine(f.space.against(f.outside), rows, resources)
-            engine.add_all(shuffled(rows))
-            loss = engine.outcome()[0]
-            self.farthest_outside = engine.farthest() if f.top is None else 0.0
-        if f.clipped:
-            top = self.top()
-            self.least = self.least if f.ceiling is None else top - f.ceiling
-            loss = np.maximum(
-                np.minimum(loss, top - (0 if f.baseline is None else f.baseline)), self.least
-            )
-        self.problem = Problem(f.space, f.candidates, loss, f.weight, self.least, ranking)
-        self.engine = start_engine(self.problem, resources)
-        self.engine.add_all(shuffled(f.owned))
-        self.opens_empty = bool(loss[0] == np.inf and not len(f.owned))
-        self.added, self.lift = 0, 0.0
+        self.f, self.problem, self.resources = f, f.problem, resources
+        self.start = f.engine_input(ranking, resources)
+        if outside := f.problem.sides.outside_space:
+            resources = resources.reserve(outside.nbytes)
+        self.best_losses = f.best_losses(self.start, resources)
+        self.engine = choice.start_engine(self.start, resources)
+        self.engine.add_all(shuffled(f.problem.given))
+        self.opens_uncovered = bool(self.start.loss[0] == np.inf and not len(f.problem.given))
+        self.added, self.lift, self.most_lift = 0, 0.0, 0.0  # both lifts are over the first pick
 
-    def top(self, engine: Engine | None = None) -> float:
-        """The constant in s = top - loss. An engine that has searched may know it already."""
-        f = self.f
-        if f.top is None:
-            engine = engine or f.plain_engine(f.space, f.candidates, self.resources)
-            f.top = max(engine.farthest(), self.farthest_outside)
-        return f.top
+    def constant(self) -> float:
+        """The constant in s = constant - loss."""
+        return self.f.constant(self.resources, self.engine)
 
     def best(self, allowance: Allowance, step: int) -> int:
         return self.engine.best(allowance)
@@ -206,17 +208,19 @@ class Covering(State):
         self.engine.restart_search()
 
     def gains(self, rows: Array) -> Array:
-        constant = (
-            self.top(self.engine) * self.f.weight.sum()
-            if self.opens_empty and not self.added
-            else 0
+        is_first = self.opens_uncovered and not self.added
+        return self.engine.gains(rows) + (
+            self.constant() * self.problem.weight.sum() if is_first else 0
         )
-        return self.engine.gains(rows) + constant
 
     def add(self, row: int) -> float:
         """The first gain lacks its constant until `selection`, since it may take a pass to find."""
         gain = self.engine.add(row)
-        self.lift += gain if self.added else 0.0
+        if self.added:
+            self.lift += gain
+        elif self.best_losses is not None:
+            gaps = np.maximum(self.engine.outcome()[0] - self.best_losses, 0)
+            self.most_lift = float((self.problem.weight * gaps).sum())
         self.added += 1
         return gain
 
@@ -224,68 +228,46 @@ class Covering(State):
         self.added += len(rows)
         return self.engine.add_all(rows)
 
-    @cached_property
-    def _gap(self) -> float:
-        """What all rows together would add to the first pick."""
-        f, now = self.f, self.engine.outcome()[0]
-        if f.space.own_loss is not None and len(f.candidates) == f.n:
-            best = np.minimum(now, np.maximum(f.space.own_loss, self.least))
-        else:
-            engine = start_engine(
-                Problem(f.space, f.candidates, now, f.weight, self.least), self.resources
-            )
-            engine.add_all(shuffled(f.candidates))
-            best = engine.outcome()[0]
-        return self.lift + float((f.weight * (now - best)).sum())
-
     def share_covered(self) -> float:
-        return self.lift / self._gap if self._gap else 1.0
+        return self.lift / self.most_lift if self.most_lift else 1.0
 
     def selection(self, indices: Array, gains: Array) -> Selection:
-        f, (loss, owner) = self.f, self.engine.outcome()
-        if loss[0] == np.inf:
-            similarities = np.zeros(len(loss))
-        else:
-            similarities = np.maximum(self.top(self.engine) - loss, 0)
-        value = float((f.weight * similarities).sum())
-        if self.opens_empty and len(gains):
-            gains = np.append(max(gains[0] + self.top() * f.weight.sum(), 0), gains[1:])
-        labels = np.maximum(owner - len(f.owned), -1)
-        if len(indices) and f.baseline is None and not isinstance(f.space, Graph):
-            self._label_the_unreached(
+        problem, (loss, owner) = self.problem, self.engine.outcome()
+        is_covered = loss[0] < np.inf
+        similarities = np.maximum(self.constant() - loss, 0) if is_covered else np.zeros(len(loss))
+        value = float((problem.weight * similarities).sum())
+        if self.opens_uncovered and len(gains):
+            gains = np.append(max(gains[0] + self.constant() * problem.weight.sum(), 0), gains[1:])
+        labels = np.maximum(owner - len(problem.given), -1)
+        del self.engine  # its memory may be needed for the next step
+        if len(indices) and not problem.is_clipped:
+            self._label_underflows(
                 labels, np.flatnonzero((owner < 0) & (similarities == 0)), indices
             )
         counted = labels >= 0
-        weights = np.bincount(
-            labels[counted], f.weight[counted] if f.weighted else None, len(indices)
-        )
-        if f.clipped or not f.space.scale.is_distance:
+        each = problem.weight[counted] if problem.weighted else None
+        weights = np.bincount(labels[counted], each, len(indices))
+        if problem.is_clipped or not self.f.space.scale.is_distance:
             return Selection(indices, gains, value, labels, weights, similarities)
-        cost = math.inf if loss[0] == np.inf else float((f.weight * loss).sum())
+        cost = float((problem.weight * loss).sum()) if is_covered else math.inf
         return Selection(indices, gains, value, labels, weights, similarities, loss, cost)
 
-    def _label_the_unreached(self, labels: Array, targets: Array, indices: Array) -> None:
-        """Similarity 0 to every pick is a tie, but an exponential that underflowed has a nearest pick."""
-        f = self.f
-        if not len(targets):
+    def _label_underflows(self, labels: Array, targets: Array, indices: Array) -> None:
+        """A row of similarity 0 to every pick has no label, unless it is an exponential that underflowed."""
+        problem, space = self.problem, self.f.space
+        if not len(targets) or (distance := problem.measure.without_underflow()) is None:
             return
-        if (
-            not isinstance(f.space, RowSpace)
-            or f.space.formula.profile != DECAY
-            or f.ceiling is not None
-        ):
-            labels[targets] = -1 if len(f.owned) or f.outside is not None else 0
-            return
-        distances = f.space.separations()
-        if len(indices) * len(targets) < 1 << 17 and not len(f.owned) and f.outside is None:
+        if len(indices) * len(targets) < _FEW_PAIRS and not problem.has_given:
+            plain = space.separations()
             labels[targets] = np.argmin(
-                [distances.losses(row, targets) for row in indices.tolist()], axis=0
+                [plain.losses(row, targets) for row in indices.tolist()], axis=0
             )
             return
-        rows = np.union1d(indices, f.owned)
-        step = max(256, self.resources.room(1 << 26) // 8 // (f.space.row_bytes + 100))
-        for some in (targets[i : i + step] for i in range(0, len(targets), step)):
-            part = f.part(rows, some, distances).without_constant()
+        by_distance = replace(problem, sides=replace(problem.sides, measure=distance), constant=0.0)
+        rows = np.union1d(indices, problem.given)
+        step = max(256, self.resources.memory.spare(1 << 26) // 8 // (space.row_bytes + 100))
+        for some in (targets[run] for run in runs(len(targets), step)):
+            part = FacilityLocation.of(by_distance.part(rows, some))
             labels[some] = part.evaluate_within(
                 np.searchsorted(rows, indices), self.resources
             ).labels

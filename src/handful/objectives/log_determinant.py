@@ -4,16 +4,17 @@ With L the Cholesky factor of λI + S_A, a row's gain is log(1 + residual / λ),
 s(a, a) - ‖L⁻¹ S_{A,a}‖². Each pick adds one entry to every L⁻¹ S_{A,a} (Chen, Zhang and Zhou, 2018).
 """
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from handful.constraints.base import Allowance
 from handful.engines.queue import Ranking
 from handful.inputs import checks
 from handful.inputs.arrays import Array
-from handful.objectives.base import State
+from handful.objectives.base import Objective, State
 from handful.objectives.pairwise import Pairwise, Similarities
+from handful.problem.options import Options
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
 
@@ -35,10 +36,23 @@ class LogDeterminant(Pairwise):
     ) -> None:
         self.regularization = checks.positive(regularization, "regularization")
         self.name = getattr(similarity, "__name__", similarity)
+        self.planned_bytes = 0  # for the factor
         super().__init__(X, similarity)
 
+    def prepared(self, picks: int | None, options: Options) -> Objective:
+        f = copy.copy(self)
+        f.planned_bytes = _factor_bytes(self.n, picks or 0)
+        return f
+
+    def least_memory(self) -> int:
+        return super().least_memory() + self.planned_bytes
+
     def start(self, ranking: Ranking, resources: Resources) -> State:
-        return _Volume(ranking, self, Similarities(self, resources))
+        return _Volume(ranking, self, Similarities(self, resources.reserve(self.planned_bytes)))
+
+
+def _factor_bytes(rows: int, picks: int) -> int:
+    return 8 * rows * -(-picks // _BLOCK) * _BLOCK
 
 
 class _Volume(State):
@@ -49,14 +63,6 @@ class _Volume(State):
         self.f, self.S, self.residual = f, S, S.diagonal()
         self.blocks: list[Array] = []
         self.picks = 0
-
-    def _require_room(self, picks: int) -> None:
-        self.S.resources.require(self.S.used + 8 * self.f.n * -(-picks // _BLOCK) * _BLOCK)
-
-    def best(self, allowance: Allowance, step: int) -> int:
-        if not step and all(rule.counts_rows for rule in allowance.rules):
-            self._require_room(allowance.left)  # now, and not when memory runs out
-        return super().best(allowance, step)
 
     def gains(self, rows: Array) -> Array:
         ratios = self.residual[rows] / self.f.regularization
@@ -77,7 +83,9 @@ class _Volume(State):
                 f"The similarity {self.f.name!r} is not symmetric in row {row}, as LogDeterminant needs."
             )
         if self.picks % _BLOCK == 0:
-            self._require_room(self.picks + 1)
+            self.S.memory.require(
+                max(_factor_bytes(self.f.n, self.picks + 1) - self.f.planned_bytes, 0)
+            )
             self.blocks.append(np.zeros((_BLOCK, self.f.n)))
 
         def explained(span: slice) -> None:

@@ -4,119 +4,76 @@ from typing import Any
 
 import numpy as np
 
-from handful.engines.coverage import start_coverage
-from handful.engines.pairs.memory import divide_memory
-from handful.engines.pairs.sweep import Sweep, Sweeper
-from handful.inputs.arrays import Array, Rows
+from handful.inputs.arrays import Array
 from handful.objectives.base import Objective
+from handful.problem.reading import check_square, read_problem
+from handful.runtime.memory import PAIRS_ENGINE
 from handful.runtime.resources import Resources
-from handful.similarities.catalogue import Binding, Similarity
-from handful.similarities.matrices import Graph
-from handful.similarities.space import count
+from handful.similarities.catalogue import Similarity
+from handful.tiles import choice
+from handful.tiles.protocol import Sweep
 
 
 class Pairwise(Objective):
     """An objective of the similarities among the rows of X."""
 
     def __init__(self, X: Any, similarity: Similarity) -> None:
-        binding = Binding(X, similarity)
-        self.space, self.similarity = binding.space.in_precision(np.float64), binding.similarity
-        self.n, columns = self.space.shape
-        if self.n != columns:
-            raise ValueError(
-                f"{type(self).__name__} needs a square matrix, and X has shape {self.space.shape}."
-            )
-        self.top = self.space.scale.top
+        problem = read_problem(X, similarity)
+        check_square(X, problem, type(self).__name__)
+        self.space, self.similarity = problem.sides.space, problem.measure.similarity
+        self.n, self.index = problem.n, problem.index
+        self.farthest: list[float] = []  # see `Sweep`; it is found once, for all runs
+
+    def least_memory(self) -> int:
+        return PAIRS_ENGINE.of(self.n, self.n) + choice.least_memory(self.space)
 
 
 class Similarities:
-    """One run's view of the matrix S, all in float64."""
+    """One run's view of the matrix S, all in float64. `memory` is what it leaves."""
 
     def __init__(self, f: Pairwise, resources: Resources) -> None:
-        self.f, self.resources, self.all = f, resources, np.arange(f.n)
+        self.f, self.space, self.all = f, f.space, np.arange(f.n)
+        self.resources = resources = resources.reserve(PAIRS_ENGINE.of(f.n, f.n))
         resources.keep_blas_serial()
-        self.space, side, _, room = divide_memory(f.space, resources)
-        self.used = max(resources.limit(0) - room, 0) if resources.memory else 0  # of the limit
-        coverage = start_coverage(
-            self.space, np.full(f.n, np.inf), np.ones(f.n), np.full(f.n, -np.inf)
-        )
-        self.sweeper = Sweeper(self.space, coverage, resources, side)
-
-    def _sweep(self, rungs: int) -> Array:
-        """Minus each row's summed loss, if `rungs` is 1. The same pass finds the constant."""
-        records = [0.0] if self.f.top is None else None
-        bars = np.zeros((rungs, len(self.sweeper.weight)))
-        sums = self.sweeper.run(self.all, Sweep(bars, empty=True, farthest=records), announce=True)
-        self.f.top = max(records) if records else self.f.top
-        return sums
+        self.tiles = choice.open_tiles(f.space, resources).weighted(np.ones(f.n))
+        self.memory = resources.memory.reserve(self.tiles.nbytes)
 
     @property
-    def top(self) -> float:
-        """The constant in s = top - loss."""
-        if self.f.top is None:
-            self._sweep(0)
-        return self.f.top or 0.0
+    def constant(self) -> float:
+        """The constant in s = constant - loss."""
+        if self.space.scale.constant is not None:
+            return self.space.scale.constant
+        if not self.f.farthest:
+            self.f.farthest.append(self.tiles.farthest(self.all))
+        return self.f.farthest[0]
 
     def totals(self) -> Array:
         """Σ_v s(a, v) for each a."""
-        if isinstance(self.space, Graph):
-            start, _, losses = self.space.pairs()
-            return np.bincount(np.repeat(self.all, np.diff(start)), self.top - losses, self.f.n)
         if (sums := self.space.summed_losses()) is None:
-            sums = -self._sweep(1)[0]
-        return np.maximum(self.f.n * self.top - sums, 0)
-
-    def losses(self, a: int) -> Array:
-        """Row a, as losses."""
-        return self.sweeper.exact_row(a)[1]
+            records = [0.0] if self.space.scale.constant is None and not self.f.farthest else None
+            sweep = Sweep(np.zeros((1, self.f.n)), uncovered=True, farthest=records, announce=True)
+            sums = -self.tiles.sweep(self.all, sweep)[0]
+            self.f.farthest += [max(records)] if records else []
+        return np.maximum(self.f.n * self.constant - sums, 0)
 
     def row(self, a: int) -> Array:
         """s(a, v) for each v."""
-        return self.top - self.losses(a)
+        return self.constant - self.tiles.exact_row(a)
 
     def rows(self, rows: Array) -> Array:
         """Some rows of S, from tiles."""
-        blocks = np.array_split(rows, -(-len(rows) // self.sweeper.side))
-        return np.vstack([self.top - self.sweeper.strip(some)[:, : self.f.n] for some in blocks])
+        return self.constant - self.tiles.losses(rows, slice(0, self.f.n))[:, : self.f.n]
 
     def column(self, v: int, row: Array) -> Array:
         """s(a, v) for each a, given row v."""
-        return (
-            row
-            if self.space.symmetric
-            else self.top - self.space.tile(slice(0, self.f.n), slice(v, v + 1))[:, 0]
-        )
+        if self.space.symmetric:
+            return row
+        return self.constant - self.tiles.losses(slice(0, self.f.n), slice(v, v + 1))[:, 0]
 
     def diagonal(self) -> Array:
         """s(a, a) for each a."""
-        if self.space.own_loss is not None:
-            return np.full(self.f.n, self.top - self.space.own_loss)
-        if not self.space.exact:
-            return self.top - np.concatenate(
-                [self.space.losses(a, self.all[a : a + 1]) for a in range(self.f.n)]
-            )
-        blocks = [slice(i, min(i + 64, self.f.n)) for i in range(0, self.f.n, 64)]
-        return self.top - np.concatenate(
-            [self.space.tile(block, block).diagonal() for block in blocks]
-        )
+        return self.constant - self.space.diagonal()
 
     def sums(self, rows: Array, columns: Array, caps: Array | None = None, axis: int = 1) -> Array:
         """Sums of min(s, its column's cap) along an axis of part of S."""
-        side, top = self.sweeper.side, self.top
-        height = min(side, max(64, -(-len(rows) // self.resources.threads)))
-
-        def part(block: Rows, span: slice) -> Array:
-            tile = self.sweeper.tile(block, columns[span])[:, : count(columns[span])]
-            np.subtract(top, tile, out=tile)
-            return (tile if caps is None else np.minimum(tile, caps[span], out=tile)).sum(axis)
-
-        sums = np.zeros(len(rows if axis else columns))
-        blocks = [slice(i, i + height) for i in range(0, len(rows), height)]
-        for span in (slice(j, j + side) for j in range(0, len(columns), side)):
-            for block, found in zip(
-                blocks,
-                self.resources.run(part, [(rows[block], span) for block in blocks]),
-                strict=True,
-            ):
-                sums[block if axis else span] += found
-        return sums
+        return self.tiles.sums(rows, columns, self.constant, caps, axis)

@@ -1,5 +1,6 @@
 """f(A) = Σ_v min(Σ_{a∈A} s(a, v), α Σ_a s(a, v)): every row wants a share of its similarity, and no more."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from handful.engines.queue import Ranking
 from handful.inputs import checks
 from handful.inputs.arrays import Array
-from handful.objectives.base import State
+from handful.objectives.base import Objective, State
 from handful.objectives.pairwise import Pairwise, Similarities
+from handful.problem.options import Options
 from handful.runtime.compiled.jit import kernel
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
@@ -22,16 +24,30 @@ class SaturatedCoverage(Pairwise):
     Args:
         X: The rows, or a square precomputed matrix.
         similarity: As in `select`.
-        saturation: α. Nothing saturates until about α n rows are picked, so set it near k / n.
+        saturation: α. Nothing saturates until about α n rows are picked, so by default it is k / n,
+            where k is the number of picks that are asked for or evaluated.
     """
 
     def __init__(
-        self, X: Any, *, similarity: Similarity = "euclidean", saturation: float = 0.1
+        self, X: Any, *, similarity: Similarity = "euclidean", saturation: float | None = None
     ) -> None:
-        self.saturation = checks.positive(saturation, "saturation")
+        self.saturation = None if saturation is None else checks.positive(saturation, "saturation")
         super().__init__(X, similarity)
 
+    def prepared(self, picks: int | None, options: Options) -> Objective:
+        if self.saturation is not None:
+            return self
+        if picks is None:
+            raise ValueError(
+                "The constraint does not say how many rows will be picked. Give SaturatedCoverage a "
+                "saturation, of about that number over the number of rows."
+            )
+        f = copy.copy(self)
+        f.saturation = max(picks, 1) / self.n
+        return f
+
     def start(self, ranking: Ranking, resources: Resources) -> State:
+        assert self.saturation is not None
         return _Filling(ranking, Similarities(self, resources), self.saturation)
 
 
@@ -48,7 +64,7 @@ class _Filling(State):
         self.peak = S.diagonal().max() if S.space.symmetric else np.inf
         self.roomy = np.ones(len(self.room), bool)
         column_bytes = 24 * len(self.room)  # while it is being made
-        spare = S.resources.room(S.used + _MOST_HELD * column_bytes) - S.used
+        spare = max(S.memory.spare(_MOST_HELD * column_bytes), 0)
         self.most_held = spare // column_bytes if S.space.symmetric else 0
         self.held: dict[int, Array] = {}
         self._sort_targets()

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from handful.engines.queue import Ranking
-from handful.inputs import checks
 from handful.inputs.arrays import Array
-from handful.objectives.amounts import Amounts, as_amounts
-from handful.objectives.base import Objective, State
+from handful.objectives.amounts import Amounts, AmountsState, Entries
+from handful.objectives.base import State
 from handful.runtime.compiled.jit import kernel
 from handful.runtime.resources import Resources
 
 
-class SetCover(Objective):
+class SetCover(Amounts):
     """f(A) = Σ_j w_j (1 - Π_{a∈A} (1 - X[a, j])).
 
     Args:
@@ -26,28 +25,27 @@ class SetCover(Objective):
 
     def __init__(self, X: Any, *, weights: Any = None) -> None:
         if isinstance(X, list | tuple) and X and all(isinstance(row, AbstractSet) for row in X):
-            self.amounts = _from_sets(X, weights)
-        else:
-            self.amounts = as_amounts(
-                X, weights, 1, "SetCover takes chances from 0 to 1; for counts, pass X > 0."
-            )
-        self.n = len(self.amounts.start) - 1
+            X, weights = _from_sets(X, weights)
+        super().__init__(
+            X, weights, 1, "SetCover takes chances from 0 to 1; for counts, pass X > 0."
+        )
 
     def start(self, ranking: Ranking, resources: Resources) -> State:
-        return _Uncovered(ranking, self.amounts)
+        return _Uncovered(ranking, self, resources)
 
 
-def _from_sets(sets: Any, weights: Mapping[Any, float] | None) -> Amounts:
+def _from_sets(sets: Any, weights: Mapping[Any, float] | None) -> tuple[Any, list[float]]:
+    from scipy.sparse import csr_array
+
     concepts: dict[Hashable, int] = {}
     columns = np.array(
-        [concepts.setdefault(item, len(concepts)) for row in sets for item in row], np.uint32
+        [concepts.setdefault(item, len(concepts)) for row in sets for item in row], np.int32
     )
     if weights is not None and not isinstance(weights, Mapping):
         raise TypeError("weights must be a mapping by concept when X is a list of sets.")
-    weight = checks.vector(
-        [(weights or {}).get(item, 1) for item in concepts], "weights", non_negative=True
-    )
-    return Amounts(np.cumsum([0, *map(len, sets)]), columns, np.ones(len(columns)), weight)
+    start = np.cumsum([0, *map(len, sets)])
+    X = csr_array((np.ones(len(columns)), columns, start), (len(sets), len(concepts) or 1))
+    return X, [(weights or {}).get(item, 1) for item in concepts] or [1]
 
 
 @kernel
@@ -61,16 +59,13 @@ def _gains(
         out[i] = gain
 
 
-class _Uncovered(State):
-    def __init__(self, ranking: Ranking, amounts: Amounts) -> None:
-        super().__init__(ranking)
-        self.amounts, self.left = amounts, amounts.weight.copy()  # weight × the chance of no cover
+class _Uncovered(AmountsState):
+    def __init__(self, ranking: Ranking, f: SetCover, resources: Resources) -> None:
+        super().__init__(ranking, f, resources)
+        self.left = f.weight.copy()  # each weight, times the chance that nothing covers its concept
 
-    def gains(self, rows: Array) -> Array:
-        _gains(*self.amounts[:3], self.left, rows, out := np.empty(len(rows)))
-        return out
+    def fill_gains(self, entries: Entries, rows: Array, out: Array) -> None:
+        _gains(*entries, self.left, rows, out)
 
-    def add(self, row: int) -> float:
-        gain, (columns, chances) = float(self.gains(np.array([row]))[0]), self.amounts.row(row)
-        self.left[columns] *= 1 - chances
-        return gain
+    def take(self, columns: Array, values: Array) -> None:
+        self.left[columns] *= 1 - values

@@ -18,12 +18,15 @@ _LONG = 20.0  # seconds, spent or to come, that make a run a long one
 class _Bar:
     """One bar, which starts again with each stage of a run."""
 
-    def __init__(self, delay: float, hint: str) -> None:
-        self.hint, self.long_from = hint, time.monotonic() + _LONG
+    def __init__(self, delay: float) -> None:
+        self.hint, self.long_from = "", time.monotonic() + _LONG
         self.due = time.monotonic() + delay
         self.bar: Any = None
         self.stage = ""
         self.lock = threading.Lock()  # tasks report from their own threads
+
+    def suggest(self, hint: str) -> None:
+        self.hint = hint
 
     def report(self, stage: str, done: int, total: int) -> None:
         if time.monotonic() >= self.due:
@@ -61,17 +64,17 @@ def running(
     memory: int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
-    hint: str = "",
 ) -> Iterator[Resources]:
-    """The resources for one run, from the user's options. A long run's bar shows the hint."""
+    """The resources for one run, from the user's options."""
     limit = None if memory is None else checks.memory(memory)
     count = cores() if threads is None else checks.whole(threads, "threads", least=1)
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
-    bar = _Bar(0.0 if progress else _PATIENCE, hint)
+    bar = _Bar(0.0 if progress else _PATIENCE)
     shown = someone_is_watching() if progress is None else progress
     try:
         with Resources(limit, count, bar.report if shown else None) as resources:
+            resources.suggest = bar.suggest
             yield resources
     finally:
         bar.close()

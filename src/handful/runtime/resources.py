@@ -1,34 +1,31 @@
 """What one run may use: memory, threads, and a place to report its progress."""
 
-import os
+import copy
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
-from handful.runtime.machine import free_memory
+from handful.runtime.blas import serial_blas
+from handful.runtime.memory import Ledger
 
 T = TypeVar("T")
-
 
 Report = Callable[[str, int, int], None]
 """Told what is being done, and how much of how much."""
 
-_ALWAYS_FREE = 64 << 20  # a run that wants no more than this does not ask the system
-
 
 class Resources:
-    """A memory limit (by default half of what is free) and a pool that starts on first use."""
+    """A memory ledger, and a pool of threads that starts on first use. Parts of a run share the pool."""
 
     def __init__(self, memory: int | None, threads: int, report: Report | None = None) -> None:
-        self.memory, self.threads = memory, threads
+        self.memory, self.threads = Ledger(memory), threads
         self.report: Report = report or (lambda *_: None)
-        self.stopping = threading.Event()
-        self.parts, self.reserved = 1, 0  # the user's limit is `parts` of these and this much more
-        self._pool: ThreadPoolExecutor | None = None
-        self._held = ExitStack()
+        self.suggest: Callable[[str], None] = lambda _: None  # what to show if the run is long
+        self._stopping, self._held = threading.Event(), ExitStack()
+        self._most_threads = threads
+        self._made: dict[str, Any] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -38,47 +35,41 @@ class Resources:
 
     def keep_blas_serial(self) -> None:
         """For the rest of the run, keep BLAS from claiming the cores that the pool uses."""
-        self._held.enter_context(_serial_blas())
+        self.once("blas", lambda: self._held.enter_context(serial_blas()))
 
-    def limit(self, most: int) -> int:
-        """The limit in bytes, for a job that could use at most `most`."""
-        if self.memory is None:
-            if most <= _ALWAYS_FREE:
-                return 1 << 50
-            self.memory = max(free_memory() // 2, _ALWAYS_FREE)
-        return self.memory
+    def once(self, name: str, make: Callable[[], T]) -> T:
+        """What `make` returns, the first time that any part of the run asks."""
+        if name not in self._made:
+            self._made[name] = make()
+        return self._made[name]
 
-    def room(self, wanted: int) -> int:
-        """As much of `wanted` bytes as the limit allows."""
-        return min(wanted, self.limit(wanted))
-
-    def require(self, least: int) -> None:
-        """Refuse a run that cannot keep to the limit."""
-        if self.room(least) < least:
-            limit, least = (x * self.parts + self.reserved for x in (self.room(least), least))
-            raise ValueError(
-                f"memory is {limit:,} bytes, and this input needs {least:,}. "
-                f'Pass memory="{-(-least // 1_000_000)}MB" or more.'
-            )
-
-    def share(self, parts: int = 1, reserve: int = 0) -> "Resources":
-        """An equal part of the threads, and of the memory less a reserve, for a run inside this one."""
-        memory = (self.room(1 << 62) - reserve) // parts
-        part = Resources(
-            memory,
-            self.threads // parts,
-            self.report if parts == 1 else lambda *_: self._heed_stop(),
-        )
-        part.stopping, part.parts = self.stopping, self.parts * parts
-        part.reserved = self.reserved + reserve * self.parts
+    def with_memory(self, memory: Ledger) -> "Resources":
+        """The same threads, with another ledger."""
+        part = copy.copy(self)
+        part.memory = memory
         return part
 
-    def task(self, memory: int) -> "Resources":
+    def reserve(self, size: int) -> "Resources":
+        """What is left once so many bytes are set aside."""
+        return self.with_memory(self.memory.reserve(size))
+
+    def fitting(self, fixed: int, each_thread: int) -> "Resources":
+        """With as many of the threads as the memory allows. Too little for one is refused."""
+        self.memory.require(fixed + each_thread)
+        part = copy.copy(self)
+        part.threads = (
+            self.memory.spare(fixed + self.threads * each_thread) - fixed
+        ) // each_thread
+        return part
+
+    def for_task(self, memory: int) -> "Resources":
         """One thread and so much memory, for a task that stops when this run does."""
-        return Resources(memory, 1, lambda *_: self._heed_stop())
+        part = self.with_memory(Ledger(memory))
+        part.threads, part.report = 1, lambda *_: self._heed_stop()
+        return part
 
     def _heed_stop(self) -> None:
-        if self.stopping.is_set():
+        if self._stopping.is_set():
             raise InterruptedError
 
     def run(self, work: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
@@ -91,58 +82,18 @@ class Resources:
                 self._heed_stop()
                 results[turn] = work(*tasks[turn])
 
-        helpers = []
-        if len(tasks) > 1 and self.threads > 1:
-            self._pool = self._pool or self._held.enter_context(
-                ThreadPoolExecutor(self.threads - 1, "handful")
-            )
-            helpers = [self._pool.submit(drain) for _ in range(min(self.threads, len(tasks)) - 1)]
+        helpers = [self._pool().submit(drain) for _ in range(min(self.threads, len(tasks)) - 1)]
         try:
             drain()
             for helper in helpers:
                 helper.result()
         except BaseException:
-            self.stopping.set()
+            self._stopping.set()
             raise
         return results
 
-
-class _Blas:
-    """BLAS's thread count belongs to the process: the first run in lowers it, the last restores it."""
-
-    lock = threading.Lock()
-    runs = 0
-    limiter: Any = None
-
-    @classmethod
-    def after_fork(cls) -> None:
-        """The runs of other threads do not go on in a child."""
-        if cls.runs:
-            cls.limiter.restore_original_limits()
-        cls.lock, cls.runs = threading.Lock(), 0
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_Blas.after_fork)
-
-
-@cache
-def _blas_libraries() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def _serial_blas() -> Iterator[None]:
-    with _Blas.lock:
-        if not _Blas.runs:
-            _Blas.limiter = _blas_libraries().limit(limits=1)
-        _Blas.runs += 1
-    try:
-        yield
-    finally:
-        with _Blas.lock:
-            _Blas.runs -= 1
-            if not _Blas.runs:
-                _Blas.limiter.restore_original_limits()
+    def _pool(self) -> ThreadPoolExecutor:
+        workers = self._most_threads - 1
+        return self.once(
+            "pool", lambda: self._held.enter_context(ThreadPoolExecutor(workers, "handful"))
+        )

@@ -17,12 +17,8 @@ from handful.runtime.compiled.lanes import WIDTH, Real, fma, largest, load, tota
 
 EARTH_RADIUS = 6371.0088  # km; the IUGG mean radius
 
-# Geometries, for a difference δ = a - v.
-SQUARES = 0  # Σ δ²
-SIZES = 1  # Σ |δ|
-POWERS = 2  # Σ |δ|ᵖ
-LARGEST = 3  # max |δ|
-PRODUCT = 4  # -⟨a, v⟩²
+# What kernels know each geometry by. `GEOMETRIES` has the rest.
+SQUARES, SIZES, POWERS, LARGEST, PRODUCT = range(5)
 
 # Profiles.
 LINEAR = 0  # u
@@ -35,6 +31,31 @@ ANGLE = 5  # u / 4, which is (1 - cos) / 2 on unit vectors
 ANGLE_NOISE = 2.0**-49  # two unit vectors this close differ only by the rounding of their scaling
 
 
+class Geometry(NamedTuple):
+    """How a pair of vectors gets its separation, and what can serve it. `accumulate` has the sum."""
+
+    degree: float | None  # scaling the differences by c scales u by c to this power; None is p
+    back_end: str  # which tiles bound it; see `tiles.choice`
+    tree_growth: (
+        float | None
+    )  # what a column multiplies the tree's work by; None rules the tree out
+    columns_per_nano: float  # the tiles' speed, as measured on one core with AVX-512
+    of_differences: bool = (
+        True  # whether u depends on a - v alone, and so is least from a row to itself
+    )
+    roundings: float = 0  # machine epsilons that a term may be off by, over a plain product's
+
+
+# The growths are where the two engines' times crossed on Gaussian clusters of 3 to 8 columns.
+GEOMETRIES = {
+    SQUARES: Geometry(2, "products", 3.2, 90),  # Σ δ², for the difference δ = a - v
+    SIZES: Geometry(1, "differences", 4.0, 15),  # Σ |δ|
+    POWERS: Geometry(None, "differences", 4.0, 2, roundings=100),  # Σ |δ|ᵖ, by exp and log
+    LARGEST: Geometry(1, "differences", 4.0, 15),  # max |δ|
+    PRODUCT: Geometry(2, "products", None, 90, of_differences=False),  # -⟨a, v⟩²
+}
+
+
 class Formula(NamedTuple):
     """A geometry and a profile, with their parameters."""
 
@@ -43,6 +64,11 @@ class Formula(NamedTuple):
     p: float = 2.0
     rate: float = 1.0
     horizon: float = 746.0  # DECAY is zero once rate · u reaches this; float64's exp is by 746
+
+    @property
+    def degree(self) -> float:
+        """Scaling the differences by c scales the separation by c to this power."""
+        return GEOMETRIES[self.geometry].degree or self.p
 
 
 @inline
@@ -54,7 +80,7 @@ def accumulate(formula: Formula, u: Real, size: Real) -> Real:
         return u + size
     if formula.geometry == LARGEST:
         return max(u, size)
-    return u + math.pow(size, formula.p)
+    return u + math.pow(size, formula.p) if formula.geometry == POWERS else u * math.nan
 
 
 @inline
@@ -127,5 +153,5 @@ def chord_end(formula: Formula, near: Real, near_loss: Real, far: Real) -> Real:
 
 def shrinkage(formula: Formula, dimensions: int, epsilon: float) -> float:
     """A factor that takes a separation summed at machine precision `epsilon` below the true one."""
-    of_powers = 100 + 2 * formula.p if formula.geometry == POWERS else 0
-    return max(0.0, 1 - (dimensions / 2 + 4 + of_powers) * epsilon)
+    roundings = dimensions / 2 + 2 * formula.degree + 2 + GEOMETRIES[formula.geometry].roundings
+    return max(0.0, 1 - roundings * epsilon)

@@ -1,40 +1,35 @@
 """What dense and sparse vectors share: rows, the scaling of each, and a formula."""
 
 import copy
+import math
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from handful.inputs.arrays import Array
-from handful.similarities.formula import DECAY, LINEAR, PRODUCT, Formula
+from handful.inputs.arrays import Array, scattered
+from handful.similarities.formula import DECAY, GEOMETRIES, LINEAR, SHALLOW, Formula
 from handful.similarities.space import DISTANCE, Scale, Space
 
-
-@dataclass(frozen=True)
-class Measure:
-    """A similarity of vectors, with every parameter settled."""
-
-    formula: Formula
-    scale: Scale
-    norm_power: float = 0.0  # each row is first divided by its length to this power
+_SHALLOW_BELOW = (
+    0.01  # at this rate · u, exp(-rate · u) has lost two digits of its difference from 1
+)
+_NEGLIGIBLE = 50  # e⁻⁵⁰ cannot show in a float64 sum beside a row's similarity of 1 to itself
 
 
 class RowSpace(Space):
-    """A measure between the rows of A and the rows of V."""
+    """A formula between the rows of A and the rows of V, each divided by its length to a power."""
 
-    def __init__(self, measure: Measure, A: Any, V: Any) -> None:
-        self.measure, self.formula, self.scale = measure, measure.formula, measure.scale
-        self.A, self.V = A, V
-        self.shape = (A.shape[0], V.shape[0])
-        self.symmetric = A is V
+    def __init__(self, formula: Formula, scale: Scale, norm_power: float, A: Any, V: Any) -> None:
+        self.formula, self.scale, self.norm_power = formula, scale, norm_power
+        self.geometry = GEOMETRIES[formula.geometry]
+        self.A, self.V, self.shape, self.symmetric = A, V, (A.shape[0], V.shape[0]), A is V
         self.a_scale = self._scaling(A)
         self.v_scale = self.a_scale if self.symmetric else self._scaling(V)
 
     @property
     def own_loss(self) -> float | None:  # type: ignore[override]
-        if not self.symmetric or self.formula.geometry == PRODUCT or not self.a_scale.all():
+        if not (self.symmetric and self.geometry.of_differences and self.a_scale.all()):
             return None
         return -1.0 if self.formula.profile == DECAY else 0.0
 
@@ -45,36 +40,38 @@ class RowSpace(Space):
 
     def _scaling(self, X: Any) -> Array:
         """The factor for each row. A zero row, which has no direction, gets 0."""
-        if not self.measure.norm_power:
+        if not self.norm_power:
             return np.ones(X.shape[0])
         squares = self.squared_lengths(X)
-        factors = np.zeros(len(squares))
-        np.power(squares, -self.measure.norm_power / 2, out=factors, where=squares > 0)
-        return factors
+        return np.power(
+            squares, -self.norm_power / 2, out=np.zeros(len(squares)), where=squares > 0
+        )
 
     def with_formula(self, formula: Formula, scale: Scale) -> Self:
         """The same rows, scaled alike, under another formula."""
         other = copy.copy(self)
-        other.measure = Measure(formula, scale, self.measure.norm_power)
         other.formula, other.scale = formula, scale
         return other
 
+    def tuned_like(self, other: Self) -> Self:
+        return self.with_formula(other.formula, other.scale).in_precision(other.dtype)
+
     def separations(self) -> Self:
-        """The same rows, with their separation as the loss."""
         return self.with_formula(Formula(self.formula.geometry, LINEAR, self.formula.p), DISTANCE)
 
-    def _over(self, A: Any, V: Any) -> Self:
-        other = type(self)(self.measure, A, V)
-        other.dtype = self.dtype
-        return other
+    def typical_separation(self) -> float:
+        """The median size of the separations that are not zero, among some scattered pairs."""
+        plain, targets = self.separations(), scattered(16, self.shape[1])
+        candidates = scattered(4, self.shape[0])[1:].tolist()
+        sizes = sorted(abs(u) for a in candidates for u in plain.losses(a, targets).tolist() if u)
+        return float(sizes[len(sizes) // 2]) if sizes else 1.0
 
-    def part(self, candidates: Array, targets: Array) -> Self:
-        A = self.A[candidates]
-        same = self.symmetric and np.array_equal(candidates, targets)
-        return self._over(A, A if same else self.V[targets])
-
-    def losses_to(self, row: Any) -> Array:
-        return self._over(row, self.A).losses(0, np.arange(self.shape[0]))
-
-    def against(self, rows: Any) -> Self:
-        return self._over(rows, self.V)
+    def with_decay_tuned(self, typical: float, weight: Array, covers_itself: bool) -> Self:
+        """An exponential in the form that keeps its digits, or cut off where it no longer counts."""
+        formula = self.formula
+        if formula.profile == DECAY and typical * formula.rate < _SHALLOW_BELOW:
+            return self.with_formula(formula._replace(profile=SHALLOW), Scale(1.0, np.inf))
+        if formula.profile == DECAY and covers_itself and weight.min() > 0:
+            horizon = min(_NEGLIGIBLE + math.log(weight.max() / weight.min()), formula.horizon)
+            return self.with_formula(formula._replace(horizon=horizon), self.scale)
+        return self

@@ -2,28 +2,43 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from handful.inputs.arrays import Array, Rows
+from handful.inputs.arrays import Array, Rows, count, runs
 from handful.runtime.compiled.lanes import padded
 
 
 @dataclass(frozen=True)
 class Scale:
-    """How a similarity's losses read: s = top - loss."""
+    """How a similarity's losses read: s = constant - loss."""
 
-    top: float | None = 0.0  # None: the largest loss of any pair
-    uncovered: float = 0.0  # the loss of a row that has no pick; inf stands for `top`
+    constant: float | None = 0.0  # None: the largest loss of any pair
+    uncovered: float = 0.0  # the loss of a row that has no pick; inf stands for the constant
     is_distance: bool = False
     # Two losses that are closer than relative_noise · |loss| + angle_noise · √|loss| are equal.
     relative_noise: float = 0.0
     angle_noise: float = 0.0
 
 
-DISTANCE = Scale(top=None, uncovered=np.inf, is_distance=True)
+DISTANCE = Scale(constant=None, uncovered=np.inf, is_distance=True)
+
+
+class PairLists(NamedTuple):
+    """Candidate i has the pairs from start[i] to start[i + 1]."""
+
+    start: Array
+    targets: Array
+    losses: Array
+
+    def each(self) -> Iterator[tuple[Array, Array]]:
+        """Each candidate's targets and losses."""
+        for start, end in pairwise(self.start.tolist()):
+            yield self.targets[start:end], self.losses[start:end]
 
 
 class Space(ABC):
@@ -32,47 +47,49 @@ class Space(ABC):
     A: Any  # the candidates' rows
     shape: tuple[int, int]
     scale: Scale
-    dtype: np.dtype[Any] = np.dtype(np.float64)  # of tiles
+    back_end = "exact"  # which tiles serve it; see `tiles.choice`
+    dtype: np.dtype[Any] = np.dtype(np.float64)  # the precision that bounds need
     symmetric: bool = False
-    exact: bool = True  # if not, a tile only bounds the losses from below
     nbytes: int = 0  # held on top of the caller's own arrays
-    row_bytes: int = 0  # borrowed during `fill` for each row that it is asked about
-    pair_bytes: int = 0  # and for each pair
+    row_bytes: int = 0  # borrowed while a tile is made, for each of its rows and columns
+    pair_bytes: int = 0  # and for each of its pairs
     pair_nanos: float = 2.0  # about how long a pair takes in a tile
-    wide_tiles: bool = False  # whether a slice of targets borrows nothing
     own_loss: float | None = None  # from any row to itself, if that is known and the least it gets
-    far_share: float = 1.0  # in a tile, the farthest pair has at least this share of any entry
+    tree_growth: float | None = None  # see `Geometry`
+    vectors: Any = None  # the `Vectors`, if kernels can compute exact losses by themselves
+    is_listed = False  # whether `listed_pairs` has every pair that can gain
 
     @abstractmethod
-    def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
-        """Write the losses into the first columns of `tile`, whose rows are whole lanes long."""
+    def losses(self, candidate: int, targets: Array) -> Array:
+        """The exact losses from one candidate."""
 
-    @abstractmethod
-    def part(self, candidates: Array, targets: Array) -> "Space":
-        """The same similarity between some of the rows."""
+    def tuned(self, weight: Array, extent: tuple[float, float] | None, covers_itself: bool) -> Self:
+        """The space in the form that is quickest for these rows and weights, and loses no digits.
 
-    @abstractmethod
-    def against(self, rows: Any) -> "Space":
-        """The same similarity, from other candidates to the same targets."""
-
-    def losses_to(self, row: Any) -> Array:
-        """The exact losses from every candidate to one more target."""
-        raise NotImplementedError
-
-    def part_bytes(self, rows: int) -> int:
-        """About how much is copied for the part between that many rows."""
-        stored = self.A.nbytes if isinstance(self.A, np.ndarray) else 12 * self.A.nnz
-        return stored * rows // self.shape[0] + 64 * rows
-
-    def cached(self, room: int) -> Self:
-        """This space, made quicker with up to `room` bytes."""
-        return self
+        Args:
+            weight: What each target counts for.
+            extent: The least and largest entries of the rows, if they are known.
+            covers_itself: Whether every candidate is a target that it can still improve.
+        """
+        return self if weights_fit_float32(weight) else self.in_precision(np.float64)
 
     def in_precision(self, dtype: Any) -> Self:
-        """The same space with tiles of this float type."""
+        """The same space with bounds of this float type."""
         other = copy.copy(self)
         other.dtype = np.dtype(dtype)
         return other
+
+    def tuned_like(self, other: Self) -> Self:
+        """The space with losses that read as another's of the same measure do."""
+        return self
+
+    def separations(self) -> Self:
+        """A space that ranks pairs as this one does, and in which no loss underflows."""
+        return self
+
+    def listed_pairs(self) -> PairLists:
+        """New arrays of the pairs, for a space that `is_listed`."""
+        raise TypeError(f"{type(self).__name__} has no list of its pairs.")
 
     def alike(self, one: int, other: int) -> bool:
         """Whether two candidates are known to have the same losses."""
@@ -80,41 +97,40 @@ class Space(ABC):
             return bool(np.array_equal(self.A[one], self.A[other]))
         return one == other
 
-    def farthest_among(self, candidates: Array, targets: Array) -> float:
-        """The largest exact loss between these rows."""
-        return float(self.tile(candidates, targets).max())
-
     def summed_losses(self) -> Array | None:
-        """Each candidate's summed loss, if a closed form gives that without visiting the pairs."""
+        """Each candidate's summed loss, if that can be had without visiting every pair."""
         return None
 
-    def tile(self, candidates: Rows, targets: Rows) -> Array:
+    def diagonal(self) -> Array:
+        """The loss from each row to itself."""
+        if self.own_loss is not None:
+            return np.full(self.shape[0], self.own_loss)
+        return np.concatenate([self.losses(a, np.array([a])) for a in range(self.shape[0])])
+
+
+class ExactSpace(Space):
+    """A space that can give a whole block of exact losses at once."""
+
+    wide_tiles = True  # whether a slice of targets borrows nothing
+
+    @abstractmethod
+    def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
+        """Write the losses into the first columns of `tile`, whose rows are whole lanes long."""
+
+    def block(self, candidates: Rows, targets: Rows) -> Array:
         """The losses, in a new array."""
-        width = count(targets)
-        tile = np.empty((count(candidates), padded(width)), self.dtype)
+        tile = np.empty((count(candidates), padded(count(targets))), self.dtype)
         self.fill(candidates, targets, tile)
-        return tile[:, :width]
+        return tile[:, : count(targets)]
 
     def losses(self, candidate: int, targets: Array) -> Array:
-        """The exact losses from one candidate."""
-        return np.ascontiguousarray(self.tile(slice(candidate, candidate + 1), targets)[0])
+        return self.block(slice(candidate, candidate + 1), targets)[0].astype(float)
+
+    def diagonal(self) -> Array:
+        blocks = runs(self.shape[0], 64)
+        return np.concatenate([self.block(rows, rows).diagonal() for rows in blocks])
 
 
-def count(rows: Rows) -> int:
-    """How many rows these are."""
-    return int(rows.stop - rows.start) if isinstance(rows, slice) else len(rows)
-
-
-def numbers(rows: Rows) -> Array:
-    """The numbers of these rows."""
-    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-
-
-def scattered(how_many: int, total: int) -> Array:
-    """Row numbers from all over an array, the same every time, and distinct if there are enough."""
-    return np.arange(how_many) * 2_654_435_761 % total  # a prime
-
-
-def shuffled(rows: Array) -> Array:
-    """Added in a sorted order, each row might improve every target. In this order, few do."""
-    return rows[scattered(len(rows), max(len(rows), 1))]
+def weights_fit_float32(weight: Array) -> bool:
+    """Whether products of these weights and ordinary losses stay well inside float32's range."""
+    return bool(weight.max() < 1e10 and weight.min(where=weight > 0, initial=1) > 1e-6)

@@ -1,17 +1,16 @@
 """Sparse vectors, such as TF-IDF. Their tiles are exact, and no row is ever made dense."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from handful.inputs.arrays import Array, Rows
-from handful.inputs.checks import chunks
+from handful.inputs.arrays import Array, Rows, chunks, numbers
 from handful.runtime.compiled.jit import inline, kernel
 from handful.runtime.compiled.lanes import WIDTH, bits, fma, load, lowest_bit, store, widen
 from handful.similarities import formula as formulas
 from handful.similarities.formula import Formula, accumulate, loss
-from handful.similarities.rows import Measure, RowSpace
-from handful.similarities.space import numbers
+from handful.similarities.rows import RowSpace
+from handful.similarities.space import ExactSpace, Scale
 
 _CLOSE = 0.01  # ‖a‖² + ‖v‖² - 2⟨a, v⟩ under this share of its terms has lost digits
 
@@ -51,10 +50,8 @@ def _fill(
 ) -> None:
     """Sixteen targets at a time are spread over the columns they use; `slot` maps to those."""
     for first in range(0, len(targets), WIDTH):
-        group, used = (
-            targets[first : first + WIDTH],
-            2,
-        )  # spread[0] is zeros, [1] the targets' squares
+        group = targets[first : first + WIDTH]
+        used = 2  # spread[0] is zeros, and spread[1] has the targets' squares
         for lane, v in enumerate(group):
             spread[1, lane] = V.squares[v]
             for j in range(V.start[v], V.start[v + 1]):
@@ -89,13 +86,11 @@ def _sum_squares(start: Array, values: Array, squares: Array) -> None:
             squares[row] += values[j] * values[j]
 
 
-class Sparse(RowSpace):
+class Sparse(RowSpace, ExactSpace):
     """Rows of SciPy CSR arrays in canonical form."""
 
-    wide_tiles = True
-
-    def __init__(self, measure: Measure, A: Any, V: Any) -> None:
-        super().__init__(measure, A, V)
+    def __init__(self, formula: Formula, scale: Scale, norm_power: float, A: Any, V: Any) -> None:
+        super().__init__(formula, scale, norm_power, A, V)
         both = A.indices if self.symmetric else np.concatenate([A.indices, V.indices])
         used, columns = np.unique(both), np.empty(len(both), np.int32)  # hashing leaves most unused
         for run in chunks(columns[:, None]):
@@ -111,8 +106,13 @@ class Sparse(RowSpace):
     @staticmethod
     def squared_lengths(X: Any) -> Array:
         squares = np.zeros(X.shape[0])
-        _sum_squares(X.indptr.astype(np.int64), np.ascontiguousarray(X.data), squares)
+        _sum_squares(X.indptr.astype(np.int64), np.ascontiguousarray(X.data, float), squares)
         return squares
+
+    def tuned(self, weight: Array, extent: tuple[float, float] | None, covers_itself: bool) -> Self:
+        if self.formula.profile != formulas.DECAY:
+            return self
+        return self.with_decay_tuned(self.typical_separation(), weight, covers_itself)
 
     def _side(self, X: Any, columns: Array, scale: Array) -> _Side:
         # Every row of a cosine counts as of length 1, which puts a zero row at right angles to all.

@@ -4,52 +4,71 @@ The groups do not affect each other's gains, so each runs alone, as far as it co
 The one greedy loop then interleaves their picks under the limits that they share.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.partition import Partition
-from handful.engines import choice
 from handful.engines.queue import BY_GAIN, Ranking, ranks
 from handful.inputs.arrays import Array, split_by
-from handful.objectives.base import Objective, State
+from handful.objectives.base import Objective, State, add_scores
 from handful.objectives.facility_location import FacilityLocation
+from handful.problem.options import DEFAULT_OPTIONS, Options
+from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
 from handful.selection import Selection
-from handful.similarities.space import Space
-from handful.solvers.approximate.sharded import Job, Sharded
-from handful.solvers.approximate.solving import solve_either
-from handful.solvers.greedy import COVERED, NO_GAIN, Tactics, greedy
-from handful.solvers.optimum import search
+from handful.solvers.evaluation import evaluate, joined
+from handful.solvers.greedy import COVERED, NO_GAIN, greedy
 from handful.solvers.optimum.refining import refined
-from handful.solvers.scoring import Scoring
+from handful.solvers.scoring import with_ranking
+from handful.solvers.single import exact_memory, least_memory, solve_single
+from handful.solvers.workers import Workers, block_workers
 
-Work = Callable[[Objective, Resources], Selection]
-"""What to do with one group's objective."""
 
-
-def select_within_groups(
-    f: FacilityLocation | Sharded,
-    partition: Partition,
-    scoring: Scoring,
-    tactics: Tactics,
-    refine_until: float | None,
-    resources: Resources,
+def solve_within_groups(
+    problem: Problem, constraints: Sequence[Constraint], options: Options, resources: Resources
 ) -> Selection:
     """Each group's own greedy picks, at least one of them, best gains first."""
-    if not f.covers_own_rows:
-        raise ValueError(
-            "within_groups needs the covered rows' groups, so it does not go with targets or a "
-            "matrix that is not square."
-        )
-    eligible = f.eligible()
-    pickable = np.bincount(partition.codes[eligible], minlength=len(partition.labels)) > 0
-    served = np.bincount(partition.codes[f.candidates], minlength=len(partition.labels)) > 0
-    if f.outside is None and not served.all():
+    (partition,) = constraints
+    assert isinstance(partition, Partition)
+    _check_groups(problem, partition)
+    limits = partition.settled(problem.eligible(), at_least_one=True)
+    members, caps = split_by(partition.codes, len(partition.labels)), limits.quotas.caps.tolist()
+    scheduler = _Scheduler(problem, members, caps, options, resources)
+
+    def interleaved() -> Selection:
+        sequences = [
+            (rows[own.indices], own.gains) for rows, own in zip(members, results, strict=True)
+        ]
+        return greedy(_Replay(problem.n, sequences), [limits], DEFAULT_OPTIONS, resources)
+
+    results = scheduler.run(_pick, dict(enumerate(limits.required.tolist())))
+    picks = interleaved()
+    early = {result.stop_reason for result in results} & {COVERED, NO_GAIN}
+    reason = min(early) if early and len(picks) != partition.k else picks.stop_reason
+    taken = np.bincount(partition.codes[picks.indices], minlength=len(members))
+    kept = {
+        g: own.indices[: taken[g]]
+        for g, own in enumerate(results)
+        if options.refine or taken[g] < len(own)
+    }
+    if kept:
+        for group, result in zip(kept, scheduler.run(_settle, kept), strict=True):
+            results[group] = result
+        picks = interleaved()
+    picks = replace(picks, stop_reason=reason, exact=options.optimizer == "lazy")
+    return _with_groups_results(picks, members, results)
+
+
+def _check_groups(problem: Problem, partition: Partition) -> None:
+    pickable, served = (
+        np.bincount(partition.codes[rows], minlength=len(partition.labels)) > 0
+        for rows in (problem.eligible(), problem.candidates)
+    )
+    if problem.sides.outside is None and not served.all():
         raise ValueError(
             f"The group {partition.labels[served.argmin()]!r} has no candidates, and under "
             "within_groups nothing else can cover it. Give it one, or drop its rows."
@@ -64,128 +83,98 @@ def select_within_groups(
             f"caps is 0 for the group {partition.labels[capped[0]]!r}, and within_groups gives "
             "every group a pick."
         )
-    settled = partition.settled(eligible, at_least_one=True)
-    limits, members = settled.quotas.caps.tolist(), split_by(partition.codes, len(partition.labels))
-    least_memory = choice.least_memory if refine_until is None else search.least_memory
-    results: dict[int, Selection] = {}
-
-    def run_all(works: dict[int, Work]) -> Selection:
-        jobs = [
-            (members[g], partial(_do, work, scoring.among(members[g]), limits[g]))
-            for g, work in works.items()
-        ]
-        found = (
-            f.in_parts(jobs, resources)
-            if isinstance(f, Sharded)
-            else _in_parts(f, jobs, least_memory, resources)
-        )
-        results.update(zip(works, found, strict=True))
-        sequences = [(rows[results[g].indices], results[g].gains) for g, rows in enumerate(members)]
-        return greedy(_Replay(f.n, sequences), [settled], resources)
-
-    floors = settled.required.tolist()
-    merged = run_all(
-        {g: partial(_pick, limits[g], floors[g], tactics) for g in range(len(members))}
-    )
-    early = {result.stop_reason for result in results.values()} & {COVERED, NO_GAIN}
-    reason = min(early) if early and len(merged) != partition.k else merged.stop_reason
-    taken = np.bincount(partition.codes[merged.indices], minlength=len(members))
-    if unsettled := [g for g in results if refine_until is not None or taken[g] < len(results[g])]:
-        merged = run_all(
-            {g: partial(_settle, results[g], taken[g], refine_until) for g in unsettled}
-        )
-    merged = replace(merged, stop_reason=reason, exact=tactics.optimizer == "lazy")
-    return _join(merged, members, [results[group] for group in range(len(members))], f)
 
 
-def _do(
-    work: Work, scoring: Scoring, k: int, part: FacilityLocation | Sharded, own: Resources
-) -> Selection:
-    part.candidates = part.candidates if len(part.candidates) else np.arange(part.n)
-    return work(scoring.mixed(part, k, own), own)
-
-
-def _pick(
-    most: int, least: int, tactics: Tactics, objective: Objective, own: Resources
-) -> Selection:
-    limit: Constraint = Size(most)
-    if tactics.coverage or tactics.stop_at_zero:
-        limit = Partition(np.zeros(objective.n, int), most, floors=least)
-    return solve_either(objective, [limit], own, tactics)
+def _pick(resources: Resources, part: Problem, cap: int, options: Options, floor: int) -> Selection:
+    """A group's picks, up to its cap."""
+    limit: Constraint = Size(cap)
+    if options.coverage or options.stop_at_zero:
+        limit = Partition(np.zeros(part.n, int), cap, floors=floor)
+    part = with_ranking(part, cap, options, resources)
+    return solve_single(part, [limit], replace(options, refine=False), resources)
 
 
 def _settle(
-    picks: Selection, taken: int, refine_until: float | None, objective: Objective, own: Resources
+    resources: Resources, part: Problem, cap: int, options: Options, kept: Array
 ) -> Selection:
-    if taken < len(picks):
-        picks = objective.evaluate_within(picks.indices[:taken], own)
-    return picks if refine_until is None else refined(objective, [], picks, own, refine_until)
+    """A group's result for the picks that it keeps, which are refined if the options say so."""
+    part, picks = with_ranking(part, cap, options, resources), evaluate(part, kept, resources)
+    if len(part.ranking.score):
+        picks = add_scores(picks, part.ranking.factor, part.ranking.score)
+    return (
+        refined(FacilityLocation.of(part), [], picks, options, resources)
+        if options.refine
+        else picks
+    )
 
 
-def _in_parts(
-    f: FacilityLocation,
-    jobs: Sequence[Job],
-    least_memory: Callable[[Space, int, int], int],
-    resources: Resources,
-) -> list[Selection]:
-    """Each job's result. One that is much of the work gets every thread, and the others one each."""
-    results: dict[int, Selection] = {}
-    done: list[int] = []
+class _Scheduler:
+    """A large group runs alone, on all the threads. The others are tasks, of one thread each."""
 
-    def reserve(job: int, at_once: int) -> int:
-        return 100 * f.n + at_once * f.space.part_bytes(len(jobs[job][0]))
+    def __init__(
+        self,
+        problem: Problem,
+        members: list[Array],
+        caps: list[int],
+        options: Options,
+        resources: Resources,
+    ) -> None:
+        self.problem, self.members, self.caps, self.options = problem, members, caps, options
+        sizes = np.array([len(rows) for rows in members])
+        if problem.in_blocks:
+            resources.memory.require(least_memory(problem, max(caps), options))
+            self.workers = block_workers(problem, resources)
+            self.is_large, self.copies = sizes > self.workers.block, np.zeros_like(sizes)
+        else:
+            resources = resources.reserve(problem.sides.space.nbytes)
+            self.is_large = sizes**2 > (sizes**2).sum() / resources.threads
+            self.copies = np.array([problem.sides.copy_bytes(rows) for rows in members])
+            f, distinct = FacilityLocation.of(problem), np.unique(sizes).tolist()
+            needs = np.array([exact_memory(f, options, (size, size)) for size in distinct])
+            needs = self.copies + needs[np.searchsorted(distinct, sizes)]
+            resources.memory.require(int(needs.max()))
+            shared = resources.fitting(0, int(needs.max(where=~self.is_large, initial=1)))
+            copied = int(self.copies.max(where=~self.is_large, initial=0))
+            own = int((needs - self.copies).max(where=~self.is_large, initial=0))
+            self.workers = Workers(
+                shared, max(shared.memory.left() // shared.threads - copied, own)
+            )
+        self.resources = resources
 
-    def least(job: int, at_once: int) -> int:
-        part = f.part(jobs[job][0], jobs[job][0])
-        each = least_memory(part.space, len(part.candidates), resources.threads // at_once)
-        return reserve(job, at_once) + at_once * each
+    def run(self, work: Callable[..., Selection], arguments: dict[int, Any]) -> list[Selection]:
+        """work(resources, the group's problem, its cap, the options, its argument) for these groups."""
+        results, tasks = {}, {}
+        for group in sorted(arguments, key=lambda group: -len(self.members[group])):
+            task = (self._part(group), self.caps[group], self.options, arguments[group])
+            if self.is_large[group]:
+                results[group] = work(self.resources.reserve(int(self.copies[group])), *task)
+            else:
+                tasks[group] = task
+        found = self.workers.run("selecting in groups", work, list(tasks.values())) if tasks else []
+        results.update(zip(tasks, found, strict=True))
+        return [results[group] for group in arguments]
 
-    def run(job: int, at_once: int) -> None:
-        rows, work = jobs[job]
-        with resources.share(at_once, reserve(job, at_once)) as own:
-            results[job] = work(f.part(rows, rows), own)
-        done.append(len(rows))
-        resources.report("selecting in groups", sum(done), f.n)
-
-    pairs = [len(rows) ** 2 for rows, _ in jobs]
-    fair = sum(pairs) / resources.threads
-    largest_first = sorted(range(len(jobs)), key=lambda job: -pairs[job])
-    alone = [(job, 1) for job in largest_first if pairs[job] > fair]
-    together = [(job, resources.threads) for job in largest_first[len(alone) :]]
-    if resources.memory is not None:
-        resources.require(max(least(*turn) for turn in alone[:1] + together[:1]))
-    for turn in alone:
-        run(*turn)
-    resources.run(run, together)
-    return [results[job] for job in range(len(jobs))]
+    def _part(self, group: int) -> Problem:
+        part = self.problem.part(self.members[group], self.members[group])
+        if not len(part.candidates):  # given rows from outside cover it, and its cap is 0
+            part = replace(part, candidates=np.arange(part.n))
+        return part if self.is_large[group] else replace(part, in_blocks=False, constant=None)
 
 
-def _join(
-    merged: Selection, members: list[Array], results: list[Selection], f: FacilityLocation | Sharded
+def _with_groups_results(
+    picks: Selection, members: list[Array], results: list[Selection]
 ) -> Selection:
-    position = np.full(f.n, -1)
-    position[merged.indices] = np.arange(len(merged))
-    labels = np.empty(f.n, np.int64)
-    weights = np.zeros(len(merged), float if f.weighted else np.int64)
-    for rows, result in zip(members, results, strict=True):
-        positions = position[rows[result.indices]]
-        labels[rows], weights[positions] = np.append(positions, -1)[result.labels], result.weights
-    in_order = np.argsort(np.concatenate(members))
-
-    def joined(name: str) -> Array:
-        return np.concatenate([getattr(result, name) for result in results])[in_order]
-
-    value = math.fsum(result.value for result in results)
-    merged = replace(
-        merged, value=value, labels=labels, weights=weights, similarities=joined("similarities")
-    )
-    if results[0].distances is None:
-        return merged
-    return replace(
-        merged,
-        distances=joined("distances"),
-        cost=math.fsum(result.cost or 0 for result in results),
-    )
+    position = np.full(sum(map(len, members)), -1)
+    position[picks.indices] = np.arange(len(picks))
+    positions = [position[rows[own.indices]] for rows, own in zip(members, results, strict=True)]
+    relabelled = [
+        replace(own, labels=np.append(places, -1)[own.labels])
+        for own, places in zip(results, positions, strict=True)
+    ]
+    weights = np.concatenate([own.weights for own in results])[
+        np.argsort(np.concatenate(positions))
+    ]
+    return joined(relabelled, replace(picks, weights=weights), np.argsort(np.concatenate(members)))
 
 
 class _Replay(Objective, State):

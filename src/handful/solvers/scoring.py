@@ -1,77 +1,66 @@
 """How `scores=` and `query=` are mixed with coverage."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from handful.engines.queue import Ranking
-from handful.inputs import checks
-from handful.inputs.arrays import Array
-from handful.objectives.base import Modular, Objective
+from handful.inputs.arrays import Array, scattered
+from handful.inputs.data import Data
+from handful.problem.options import Options
+from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
-from handful.similarities.catalogue import PRECOMPUTED, Binding
-from handful.similarities.space import Space, scattered
+from handful.similarities.measure import Measure
+from handful.solvers.evaluation import evaluate
 
 _OPEN_ENDED_SHARE = 0.1  # when k is unknown, scores are scaled as for this share of the rows
 
 
-def query_scores(binding: Binding, space: Space, query: Any) -> Array:
-    """Each row's similarity to the query, less a constant."""
-    if binding.similarity in PRECOMPUTED:
-        raise ValueError(
-            "query needs rows of features. With a precomputed matrix, pass scores instead."
-        )
-    row = binding.read(
-        query if checks.is_table(query) else checks.vector(query, "query")[None], "query"
-    )
-    if row.shape[0] != 1:
-        raise ValueError(
-            f"query has {row.shape[0]} rows, and must be one. "
-            "To serve many queries, pass them as targets."
-        )
-    return -space.losses_to(row)
+def with_query_scores(problem: Problem, query: Data, options: Options) -> Problem:
+    """The problem in which each row's score is its similarity to the query."""
+    measure, eligible = problem.measure, problem.eligible()
+    to_query = partial(_separations, measure, query.load())
+    separations = np.concatenate(problem.sides.X.each_block(to_query, eligible))
+    if options.score_weight == 1:  # only the order counts, and similarities may underflow to ties
+        return replace(problem, scores=-separations)
+    nearest = separations.min(where=eligible, initial=separations.max())
+    return replace(problem, scores=measure.scores(np.maximum(separations, nearest)))
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """The rows' scores, if there are any, and how much they count."""
+def _separations(measure: Measure, query: Any, block: Any, _: Array) -> Array:
+    return measure.separations_to(block, query)
 
-    scores: Array | None  # from 0, in standard deviations; at weight 1, places
-    weight: float
-    open_ended: bool  # whether the run may stop long before its size limit
 
-    @classmethod
-    def of(cls, f: Objective, scores: Array | None, weight: float, open_ended: bool) -> "Scoring":
-        """From scores in any units, which are put on one scale for all groups."""
-        if scores is None or weight == 0 or not len(usable := scores[f.eligible()]):
-            return cls(None, weight, open_ended)
-        if np.ptp(usable) == 0:
-            return cls(None, weight, open_ended)
-        if weight == 1:  # so that no two are rounded together
-            return cls(1 + np.unique(scores, return_inverse=True)[1], weight, open_ended)
-        shifted = (scores - usable.min()) / np.ptp(usable)
-        return cls(shifted / shifted[f.eligible()].std(), weight, open_ended)
+def with_standard_scores(problem: Problem, options: Options) -> Problem:
+    """With scores from 0 in standard deviations, or as places at weight 1, or none if they cannot count."""
+    if (scores := problem.scores) is None:
+        return problem
+    usable = scores[eligible := problem.eligible()]
+    if options.score_weight == 0 or not len(usable) or np.ptp(usable) == 0:
+        return replace(problem, scores=None)
+    if options.score_weight == 1:  # places, so that no two are rounded together
+        return replace(problem, scores=1.0 + np.unique(scores, return_inverse=True)[1])
+    shifted = np.where(eligible, scores - usable.min(), 0) / np.ptp(usable)
+    return replace(problem, scores=shifted / shifted[eligible].std())
 
-    def among(self, rows: Array) -> "Scoring":
-        """For only these rows."""
-        return self if self.scores is None else replace(self, scores=self.scores[rows])
 
-    def mixed(self, f: Objective, k: int, resources: Resources) -> Objective:
-        """(1 - weight) · f + weight · scores, with the scores in f's units.
+def with_ranking(problem: Problem, k: int, options: Options, resources: Resources) -> Problem:
+    """Rank by (1 - weight) · gain + weight · score, with standard scores put in the gains' units.
 
-        The least score becomes 0, and two standard deviations become what a row taken at random
-        adds to about k others. At weight 0.5 that kept about 80% of what coverage alone gains over
-        the top k, and 70% of the reverse, on sentence embeddings with random and with query scores.
-        """
-        scores, weight = self.scores, self.weight
-        if scores is None or k == 0:
-            return f
-        if weight == 1:
-            return 0 * f + Modular(scores)
-        eligible = np.flatnonzero(f.eligible())
-        k = min(k, max(1, round(_OPEN_ENDED_SHARE * f.n))) if self.open_ended else k
+    Two standard deviations become what a row taken at random adds to about k others. At weight 0.5
+    that kept about 80% of what coverage alone gains over the top k, and 70% of the reverse, on
+    sentence embeddings with random and with query scores.
+    """
+    scores, weight = problem.scores, options.score_weight
+    if scores is None or k == 0:
+        return problem
+    if weight < 1:
+        eligible = np.flatnonzero(problem.eligible())
+        k = min(k, max(1, round(_OPEN_ENDED_SHARE * problem.n))) if options.coverage else k
         rows = eligible[scattered(min(k + 16, len(eligible)), len(eligible))]
-        gains = f.start(Ranking(), resources).add_all(rows)
-        typical = float(np.mean(gains[max(1, min(k // 2, len(gains) - 1)) :])) or 1.0
-        return (1 - weight) * f + Modular(scores * (weight * typical / 2))
+        gains = evaluate(problem.without_constant(), rows, resources).gains
+        later = gains[max(1, min(k // 2, len(gains) - 1)) :]
+        scores = scores * (weight * ((later.mean() if len(later) else 0) or 1.0) / 2)
+    return replace(problem, ranking=Ranking(1 - weight, scores, np.ones(len(scores))))

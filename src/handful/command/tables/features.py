@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from handful.command.tables.spelling import is_text, spread_sample
 from handful.command.tables.table import Table, listed
-from handful.inputs import checks
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, chunks
 
 _CODE_WORDS = {
     "id",
@@ -173,7 +172,7 @@ def feature_array(table: Table, columns: list[int]) -> tuple[Array, dict[str, Ar
         values = [table.values(j) for j in columns]
         gaps = {table.names[j]: np.isnan(column) for j, column in zip(columns, values, strict=True)}
         return np.column_stack(values), {name: gap for name, gap in gaps.items() if gap.any()}
-    gap = np.concatenate([np.isnan(X[rows]).any(axis=1) for rows in checks.chunks(X)])
+    gap = np.concatenate([np.isnan(X[rows]).any(axis=1) for rows in chunks(X)])
     return X, {
         "NaN" if table.matrix is not None else table.names[columns[0]]: gap
     } if gap.any() else {}

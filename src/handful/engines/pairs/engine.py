@@ -2,96 +2,111 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from handful.constraints.base import Allowance
-from handful.engines.base import Engine, Problem
+from handful.engines.base import Engine, EngineInput
 from handful.engines.coverage import deciding_gain, start_coverage
 from handful.engines.pairs import store
-from handful.engines.pairs.memory import divide_memory
-from handful.engines.pairs.scout import Plan, Scout
-from handful.engines.pairs.store import ABSENT, Search, Store, new_store, whole_store
-from handful.engines.pairs.sweep import Sweep, Sweeper
+from handful.engines.pairs.lookahead import Lookahead, Plan
+from handful.engines.pairs.store import ABSENT, Store, StoreSearch, new_store, whole_store
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import direct
-from handful.runtime.compiled.lanes import aligned
+from handful.runtime.memory import CHECKPOINT, LISTED_PAIR_BYTES, PAIRS_ENGINE
 from handful.runtime.resources import Resources
-from handful.similarities.dense import Dense, Vectors
-from handful.similarities.formula import Formula
-from handful.similarities.matrices import Graph
+from handful.similarities.dense import NO_VECTORS
+from handful.similarities.space import PairLists, Space
+from handful.tiles import choice
+from handful.tiles.protocol import Sweep, append_pairs
 
+# Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
-_WIDEST_BATCH = 2048
-_NO_VECTORS = Vectors(Formula(0, 0), np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty(0))
+_MOST_CHECKPOINTS = 18
+_WIDEST_BATCH, _WIDEST_LISTING = 2048, 256  # candidates
+# Once this share of the candidates has been recomputed, a new sweep is the cheaper. Each sweep doubles
+# the share, so that sweeps which do not help get rare; but early on, when each pick kills many pairs,
+# the doubling stops at the second figure.
+_FIRST_PATIENCE, _EARLY_PATIENCE, _EARLY_STEPS = 0.1, 0.4, 64
+
+
+def _own_bytes(shape: tuple[int, int]) -> int:
+    return PAIRS_ENGINE.of(*shape) + 2 * CHECKPOINT.of(*shape)
+
+
+def least_memory(space: Space, shape: tuple[int, int]) -> int:
+    """The bytes that a run needs if it keeps no pairs at all."""
+    return _own_bytes(shape) + choice.least_memory(space)
 
 
 @dataclass
-class _Rung:
-    """Bounds that hold once the real bars are all at most these."""
+class _Checkpoint:
+    """Bounds, and perhaps a store, that hold once the real thresholds are all at most these."""
 
     step: int
-    bar: Array
+    threshold: Array
     bounds: Array
-    harvest: Store | None = None
+    store: Store | None = None
 
 
 class PairsEngine(Engine):
     """Searches the store, and fills in what it lacks from tiles."""
 
-    def __init__(self, problem: Problem, resources: Resources) -> None:
-        self.problem, self.resources = problem, resources
-        space, side, self.most_rungs, self.room = divide_memory(problem.space, resources)
-        self.space, self.candidates = space, problem.candidates
-        self.coverage = coverage = start_coverage(
-            space, problem.loss, problem.weight, problem.least
+    def __init__(self, start: EngineInput, resources: Resources) -> None:
+        n, m = shape = start.space.shape
+        resources = resources.reserve(_own_bytes(shape))
+        tiles = start.tiles or choice.open_tiles(start.space, resources)
+        spare = max(resources.memory.reserve(tiles.nbytes).left(24 * n * m), 0)
+        self.most_checkpoints = min(_MOST_CHECKPOINTS, 1 + spare // 4 // CHECKPOINT.of(n, m))
+        self.room = spare - (self.most_checkpoints - 1) * CHECKPOINT.of(n, m)  # for pairs
+
+        self.space, self.candidates, self.resources = tiles.space, start.candidates, resources
+        self.coverage = start_coverage(
+            start.loss, start.weight, start.min_loss, self.space.scale, tiles.dtype, tiles.exact
         )
-        self.sweeper = Sweeper(space, coverage, resources, side)
-        vectors = space.vectors if isinstance(space, Dense) else None
-        self.search = Search(
-            row_queue(problem.candidates),
-            np.empty(min(_WIDEST_BATCH, len(problem.candidates)), ENTRY),
+        weight, min_loss = self.coverage.rounded()
+        self.tiles = tiles.weighted(weight, min_loss if start.min_loss.max() > -np.inf else None)
+        self.search = StoreSearch(
+            row_queue(start.candidates),
+            np.empty(min(_WIDEST_BATCH, len(start.candidates)), ENTRY),
             np.array([0, -1, NEVER, 0]),
-            problem.ranking,
-            coverage,
-            store.STORED if space.exact else store.COMPUTED if vectors else store.ASKED,
-            vectors or _NO_VECTORS,
-            self.sweeper.weight,
-            max(32 * float(np.finfo(space.dtype).eps), 2.0**-36),
-            np.empty(space.shape[1], np.int32),
-            np.empty(space.shape[1]),
+            start.ranking,
+            self.coverage,
+            store.STORED if tiles.exact else store.COMPUTED if self.space.vectors else store.ASKED,
+            self.space.vectors or NO_VECTORS,
+            weight,
+            max(32 * float(np.finfo(tiles.dtype).eps), 2.0**-36),
+            np.empty(m + 1, np.int32),
+            np.empty(m + 1),
         )
         self.step = 0
-        self.rungs: list[_Rung] = []
-        self.unbounded = True  # whether the queue's ranks say nothing
-        self.recomputed = 0  # candidates bounded from tiles since the last rung
-        self.patience = 0.1  # when that passes this share of them, sweep again
+        self.checkpoints: list[_Checkpoint] = []
+        self.needs_sweep = not self.space.is_listed  # whether the queue's ranks say nothing
+        self.recomputed, self.patience = 0, _FIRST_PATIENCE  # counted from the last checkpoint
         self.records: list[float] | None = None  # see `Sweep.farthest`
         self.decided: tuple[int, int, Array, Array, float] | None = None
-        if isinstance(space, Graph):
-            start, targets, losses = space.pairs()
-            if self.sweeper.least is not None:
-                np.maximum(losses, problem.least[targets], out=losses)
-            self.store = Store(start, np.diff(start).astype(np.int32), targets, losses)
-            self.unbounded = False
-        else:
-            self.store = new_store(np.zeros(space.shape[0], np.int64), space.dtype)
+        self.store = self._listed_store() if self.space.is_listed else self._empty_store()
         self.advance = direct(store.advance, self.store, self.search, np.empty(0, bool), 0, 0)
         self.stored_gain = direct(store.stored_gain, self.store, self.search, 0, 0, True)
 
+    def _empty_store(self) -> Store:
+        return new_store(np.zeros(self.space.shape[0], np.int64), self.tiles.dtype)
+
+    def _listed_store(self) -> Store:
+        start, targets, losses = self.space.listed_pairs()
+        if self.tiles.min_loss is not None:
+            np.maximum(losses, self.tiles.min_loss[targets], out=losses)
+        return Store(start, np.diff(start).astype(np.int32), targets, losses)
+
     def best(self, allowance: Allowance) -> int:
         width = 16 * self.resources.threads
-        if self.unbounded:
+        if self.needs_sweep:
             self._sweep(allowance)
         while True:
-            row = self.advance(
-                self.store,
-                self.search,
-                allowance.allowed,
-                self.step,
-                min(width, len(self.search.batch)),
-            )
+            width = min(width, len(self.search.batch))
+            row = self.advance(self.store, self.search, allowance.allowed, self.step, width)
             if row >= store.NONE_LEFT:
                 return row
             if row == store.DECIDE_TOP:
@@ -105,17 +120,26 @@ class PairsEngine(Engine):
 
     def restart_search(self) -> None:
         self.search = self.search._replace(queue=row_queue(self.candidates))
-        self.rungs = []  # their bounds are only for the rows that were allowed
-        self.unbounded = bool((self.store.used == ABSENT).all())
+        self.checkpoints = []  # their bounds are only for the rows that were allowed
+        self.needs_sweep = bool((self.store.used == ABSENT).all())
+
+    def _sweep_into(self, pairs: Store | None, rows: Array, sweep: Sweep) -> Array:
+        """The sweep's bounds. The rows' live pairs go into their slots, where they fit."""
+        if pairs is None:
+            return self.tiles.sweep(rows, sweep)
+        pairs.used[rows] = 0
+        sweep.keep = partial(append_pairs, pairs.lists, pairs.used, rows)
+        bounds = self.tiles.sweep(rows, sweep)
+        pairs.used[rows[pairs.used[rows] > pairs.start[rows + 1] - pairs.start[rows]]] = ABSENT
+        return bounds
 
     def _bound_batch(self) -> None:
-        rows = self.search.batch["row"][: self.search.tally[store.WAITING]].astype(np.int64)
-        slots_taken = self.rungs and self.rungs[-1].harvest
-        harvest = self.store if len(self.store.losses) and not slots_taken else None
-        bounds = self.sweeper.run(rows, Sweep(self.coverage.bar[None], harvest=harvest))
-        requeue(
-            self.search.queue, self.problem.ranking, self.search.batch, bounds[0], 2 * self.step
-        )
+        rows = self.search.batch["row"][: self.search.counters[store.WAITING]].astype(np.int64)
+        slots_are_taken = self.checkpoints and self.checkpoints[-1].store
+        has_slots = len(self.store.targets) and not slots_are_taken
+        sweep = Sweep(self.coverage.threshold[None])
+        bounds = self._sweep_into(self.store if has_slots else None, rows, sweep)[0]
+        requeue(self.search.queue, self.search.ranking, self.search.batch, bounds, 2 * self.step)
         self.recomputed += len(rows)
 
     def _sweep_pays(self, allowed: Array) -> bool:
@@ -125,154 +149,168 @@ class PairsEngine(Engine):
         self.recomputed = 0
         if np.count_nonzero(allowed & (self.store.used == ABSENT)) < len(self.candidates) / 2:
             return False
-        self.patience *= 2 if self.patience < 0.4 or self.step > 64 else 1
+        if self.patience < _EARLY_PATIENCE or self.step > _EARLY_STEPS:
+            self.patience *= 2
         return True
 
     def _is_small(self) -> bool:
-        return self.space.shape[0] * len(self.coverage.bar) <= min(_SMALL, self.room // 8)
+        return self.space.shape[0] * len(self.coverage.threshold) <= min(_SMALL, self.room // 8)
 
     def _plan(self, allowance: Allowance, rows: Array) -> Plan:
         if allowance.left == 1 or self._is_small():
-            return Plan([0], [self.coverage.bar.copy()], None)
+            return Plan([0], [self.coverage.threshold.copy()])
         ceilings = np.full(self.space.shape[0], np.inf)
-        if not self.unbounded:
+        if not self.needs_sweep:
             queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
             ceilings[queued["row"]] = queued["rank"]
-        scout = Scout(self.sweeper, self.problem.ranking, rows, ceilings[rows], self.room)
-        return scout.plan(allowance, self.most_rungs)
+        ahead = Lookahead(
+            self.tiles, self.coverage, self.search.ranking, rows, ceilings[rows], self.room
+        )
+        return ahead.plan(allowance, self.most_checkpoints)
 
     def _sweep(self, allowance: Allowance) -> None:
         """Bound every allowed candidate, now and along a guess at the next picks."""
         n, rows = self.space.shape[0], np.flatnonzero(allowance.allowed)
-        if 2 * len(rows) > len(self.candidates):
+        if self._is_small() or 2 * len(rows) > len(self.candidates):
             rows = self.candidates  # symmetry, or the farthest pair, is worth the extra rows
-        self.rungs, self.store = [], new_store(np.zeros(n, np.int64), self.space.dtype)
+        self.checkpoints, self.store = [], self._empty_store()
         plan = self._plan(allowance, rows)
-        sweep = Sweep(
-            np.stack(plan.bars, out=aligned((len(plan.bars), len(plan.bars[0])), self.space.dtype)),
-            self.coverage.empty,
-        )
+        sweep = Sweep(np.stack(plan.thresholds), self.coverage.uncovered, announce=True)
+        needs_farthest = self.space.scale.constant is None and self.tiles.min_loss is None
+        if needs_farthest and self.records is None and rows is self.candidates:
+            self.records = sweep.farthest = [0.0]
+
+        filled = slotted = None
         if self._is_small():
-            sweep.harvest = whole_store(n, len(self.coverage.bar), self.space.dtype)
+            filled, sweep.matrix = whole_store(n, rows, self.coverage)
         elif plan.slots is not None:
             slots = np.zeros(n, np.int64)
             slots[rows] = plan.slots
-            sweep.harvest = new_store(slots, self.space.dtype)
-            self.store = sweep.harvest._replace(used=self.store.used)
-        wants_top = self.space.scale.top is None and self.sweeper.least is None
-        if wants_top and self.records is None and rows is self.candidates:
-            self.records = sweep.farthest = [0.0]
+            filled = slotted = new_store(slots, self.tiles.dtype)
+            self.store = slotted._replace(used=self.store.used)
         bounds = np.zeros((len(plan.steps), n))
-        bounds[:, rows] = self.sweeper.run(rows, sweep, announce=True)
-        rungs = zip(plan.steps, sweep.bars, bounds, strict=True)
-        self.rungs = [_Rung(self.step + step, bar, gains) for step, bar, gains in rungs]
-        self.rungs[-1].harvest = sweep.harvest
-        self._climb()
+        bounds[:, rows] = self._sweep_into(slotted, rows, sweep)
+        self.checkpoints = [
+            _Checkpoint(self.step + step, threshold, gains)
+            for step, threshold, gains in zip(plan.steps, sweep.thresholds, bounds, strict=True)
+        ]
+        self.checkpoints[-1].store = filled
+        self._pass_checkpoints()
 
-    def _climb(self) -> None:
-        """Take the bounds of the furthest rung that the real coverage has reached."""
-        for i in reversed(range(len(self.rungs))):
-            rung = self.rungs[i]
-            if rung.step <= self.step and (self.coverage.bar <= rung.bar).all():
-                rebound(self.search.queue, self.problem.ranking, rung.bounds, 2 * self.step)
-                self.store, self.rungs = rung.harvest or self.store, self.rungs[i + 1 :]
-                self.unbounded, self.recomputed = False, 0
+    def _pass_checkpoints(self) -> None:
+        """Take the bounds of the furthest checkpoint that the real coverage has reached."""
+        for i, checkpoint in reversed(list(enumerate(self.checkpoints))):
+            if (
+                checkpoint.step <= self.step
+                and (self.coverage.threshold <= checkpoint.threshold).all()
+            ):
+                rebound(self.search.queue, self.search.ranking, checkpoint.bounds, 2 * self.step)
+                self.store, self.checkpoints = (
+                    checkpoint.store or self.store,
+                    self.checkpoints[i + 1 :],
+                )
+                self.needs_sweep, self.recomputed = False, 0
                 return
 
-    def _in_store(self, row: int) -> bool:
-        return bool(self.store.used[row] != ABSENT)
+    def _is_listed(self, rows: Array | int) -> Array:
+        """Whether the store has a list of each row's live pairs."""
+        return (self.store.used[rows] != ABSENT) & (not self.store.whole)
+
+    def _listed(self, row: int) -> tuple[Array, Array]:
+        start = self.store.start.item(row)
+        slot = slice(start, start + self.store.used.item(row))
+        return self._still_live(self.store.targets[slot], self.store.losses[slot])
+
+    def _still_live(self, targets: Array, losses: Array) -> tuple[Array, Array]:
+        live = losses < self.coverage.threshold.take(targets)
+        return targets[live], losses[live]
+
+    def _exact(self, row: int, targets: Array, bounds: Array) -> tuple[Array, Array]:
+        return targets, bounds.astype(float) if self.tiles.exact else self.space.losses(
+            row, targets
+        )
 
     def _decide(self, row: int) -> tuple[Array, Array, float]:
         """A candidate's targets, exact losses and deciding gain, where no kernel can get them alone."""
         if self.decided and self.decided[0] == self.step and self.space.alike(row, self.decided[1]):
             return self.decided[2:]
-        if self._in_store(row) and not self.store.whole:
-            targets = self.store.targets[self.store.start[row] :][: self.store.used[row]]
-            stored = self.store.losses[self.store.start[row] :][: len(targets)]
-            losses = stored.astype(float) if self.space.exact else self.space.losses(row, targets)
+        if self._is_listed(row):
+            targets, losses = self._exact(row, *self._listed(row))
         else:
-            targets, losses = self.sweeper.exact_row(row)
-        self.decided = (
-            self.step,
-            row,
-            targets,
-            losses,
-            deciding_gain(self.coverage, targets, losses, -1),
-        )
-        return self.decided[2:]
+            losses = self.tiles.exact_row(row)
+            targets = np.arange(len(losses), dtype=np.int32)
+        gain = deciding_gain(self.coverage, targets, losses, -1)
+        self.decided = (self.step, row, targets, losses, gain)
+        return targets, losses, gain
 
     def gains(self, rows: Array) -> Array:
         if len(rows) == 1:
             return np.array([self._decide(int(rows[0]))[2]])
+        listed = zip(rows.tolist(), self.live_pairs(rows), strict=True)
         return np.array(
-            [deciding_gain(self.coverage, *pairs, -1) for pairs in self._exact_pairs(rows)]
+            [deciding_gain(self.coverage, *self._exact(a, *pairs), -1) for a, pairs in listed]
         )
 
     def bounds(self) -> Array:
-        if isinstance(self.space, Graph):
+        if self.space.is_listed:
             return self.gains(self.candidates)
-        return self.sweeper.run(self.candidates, Sweep(self.coverage.bar[None]), announce=True)[0]
+        return self.tiles.sweep(
+            self.candidates, Sweep(self.coverage.threshold[None], announce=True)
+        )[0]
 
-    def gather(self) -> None:
-        if self.unbounded:
-            self.most_rungs = 1
+    def store_live_pairs(self) -> None:
+        if self.needs_sweep:
+            self.most_checkpoints = 1
             self._sweep(Allowance(np.isin(np.arange(self.space.shape[0]), self.candidates), []))
 
+    def _listings(
+        self, rows: Array, height: int = _WIDEST_LISTING
+    ) -> Iterator[tuple[Array, PairLists]]:
+        """The rows' live pairs in batches that grow from this height, and fit even if all are live."""
+        fitting = self.room // (LISTED_PAIR_BYTES * self.space.shape[1])
+        while len(rows):
+            batch, rows = np.split(rows, [max(1, min(height, fitting, _WIDEST_LISTING))])
+            yield batch, self.tiles.live_pairs(batch, self.coverage.threshold)
+            height = 4 * len(batch)
+
     def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        stored, bar = (self.store.used[rows] != ABSENT) & (not self.store.whole), self.coverage.bar
-        computed = self._computed_pairs(rows[~stored])
-        for row, is_stored in zip(rows.tolist(), stored.tolist(), strict=True):
-            if is_stored:
-                start = self.store.start.item(row)
-                slot = slice(start, start + self.store.used.item(row))
-                targets, losses = self.store.targets[slot], self.store.losses[slot]
-                live = losses < bar.take(targets)
-                yield targets[live], losses[live]
-            else:
-                yield next(computed)
-
-    def _batches(self, rows: Array) -> Iterator[Array]:
-        """As many rows at a time as a strip has room for."""
-        fitting = self.room // (4 * self.coverage.bar.nbytes)
-        height = max(1, min(fitting, self.sweeper.side, 256))
-        return (rows[first : first + height] for first in range(0, len(rows), height))
-
-    def _computed_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        for batch in self._batches(rows):
-            for losses in self.sweeper.strip(batch):
-                live = np.flatnonzero(losses < self.coverage.bar).astype(np.int32)
-                yield live, losses[live]
-
-    def _exact_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        """Only the pairs that a tile shows to be live are computed exactly."""
-        for row, (live, losses) in zip(rows.tolist(), self.live_pairs(rows), strict=True):
-            yield live, losses.astype(float) if self.space.exact else self.space.losses(row, live)
+        is_listed = self._is_listed(rows)
+        computed = (
+            pairs for _, lists in self._listings(rows[~is_listed]) for pairs in lists.each()
+        )
+        for row, listed in zip(rows.tolist(), is_listed.tolist(), strict=True):
+            yield self._listed(row) if listed else next(computed)
 
     def add(self, row: int) -> float:
-        was_empty = self.step == 0 and self.coverage.empty
-        if self._in_store(row) and self.search.source != store.ASKED:
+        was_uncovered = self.step == 0 and self.coverage.uncovered
+        is_stored = self.store.used[row] != ABSENT
+        if is_stored and self.search.source != store.ASKED:
             gain = self.stored_gain(self.store, self.search, row, self.step, True)
         else:
             gain = deciding_gain(self.coverage, *self._decide(row)[:2], self.step)
         self.step += 1
-        if was_empty:  # the first gains lacked their constant, so they bound nothing
-            self.unbounded = not self._in_store(row)
+        if was_uncovered:  # the first gains lacked their constant, so they bound nothing
+            self.needs_sweep = not is_stored
             queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
             queued["rank"], queued["row"] = np.inf, np.sort(queued["row"])
-        if self.rungs:
-            self._climb()
+        if self.checkpoints:
+            self._pass_checkpoints()
         return gain
 
     def add_all(self, rows: Array) -> list[float]:
+        if self.space.is_listed:
+            return super().add_all(rows)
         gains: list[float] = []
-        for batch in self._batches(rows):
-            if self.search.source == store.ASKED or isinstance(self.space, Graph):
-                for i, pairs in enumerate(self._exact_pairs(batch)):
-                    gains.append(deciding_gain(self.coverage, *pairs, self.step + i))
+        # The first rows improve nearly every target, so they go in small batches.
+        for batch, lists in self._listings(rows.astype(np.int64), (1 << 17) // self.space.shape[1]):
+            found = np.empty(len(batch))
+            if self.search.source == store.ASKED:
+                for i, (row, pairs) in enumerate(zip(batch.tolist(), lists.each(), strict=True)):
+                    exact = self._exact(row, *self._still_live(*pairs))
+                    found[i] = deciding_gain(self.coverage, *exact, self.step + i)
             else:
-                strip, found = self.sweeper.strip(batch), np.empty(len(batch))
-                store.add_strip(self.search, strip, batch.astype(np.int64), self.step, found)
-                gains += found.tolist()
+                store.add_listed(self.search, lists, batch, self.step, found)
+            gains += found.tolist()
             self.step += len(batch)
             self.resources.report("covering rows", len(gains), len(rows))
         return gains
@@ -282,7 +320,5 @@ class PairsEngine(Engine):
 
     def farthest(self) -> float:
         if self.records is None:
-            self.records = [0.0]
-            no_rungs = np.empty((0, len(self.coverage.bar)), self.space.dtype)
-            self.sweeper.run(self.candidates, Sweep(no_rungs, farthest=self.records), announce=True)
+            self.records = [self.tiles.weighted(self.tiles.weight).farthest(self.candidates)]
         return max(self.records)

@@ -8,20 +8,21 @@ from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import Queue, Ranking, pop, rank, sink
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import FALSE, inline, kernel
-from handful.runtime.compiled.lanes import WIDTH, aligned, bits, fma, like, load, lowest_bit, total
+from handful.runtime.compiled.lanes import WIDTH, aligned, fma, like, load, total
 from handful.similarities.dense import Vectors, exact_losses
+from handful.similarities.space import PairLists
 
 ABSENT = -1  # the count of a candidate whose pairs are not in the store
 
 # What `advance` returns, other than a row.
 NONE_LEFT, NOT_YET, BOUND_BATCH, DECIDE_TOP = -1, -2, -3, -4
 
-# How the search gets a stored candidate's exact losses.
+# How the search gets a stored candidate's exact losses: as they are, from `Vectors`, or from Python.
 STORED, COMPUTED, ASKED = 0, 1, 2
 
-# What `Search.tally` holds.
+# What `StoreSearch.counters` holds.
 WAITING = 0  # how many entries the batch holds
-_KNOWN_ROW, _KNOWN_STEP, _KNOWN_COUNT = 1, 2, 3  # whose losses `Search.losses` are
+_KNOWN_ROW, _KNOWN_STEP, _KNOWN_COUNT = 1, 2, 3  # whose losses `StoreSearch.losses` are
 
 _RUN = 32 * WIDTH  # a sum in the store's precision is kept this short
 
@@ -31,7 +32,7 @@ _WORK_PER_CALL = 50_000_000  # in pairs; then Python gets a turn, to notice Ctrl
 class Store(NamedTuple):
     """Candidate a has the slot from start[a] to start[a + 1], and holds used[a] pairs.
 
-    No loss here is under its target's least. A `whole` store is the matrix itself: it has no list
+    No loss here is under its target's minimum. A `whole` store is the matrix itself: it has no list
     of targets and drops no pairs, which is quicker while it fits in cache.
     """
 
@@ -40,6 +41,11 @@ class Store(NamedTuple):
     targets: Array
     losses: Array
     whole: bool = False
+
+    @property
+    def lists(self) -> PairLists:
+        """The slots, as lists for `append_pairs`."""
+        return PairLists(self.start, self.targets, self.losses)
 
 
 def new_store(capacity: Array, dtype: np.dtype) -> Store:
@@ -50,18 +56,20 @@ def new_store(capacity: Array, dtype: np.dtype) -> Store:
     return Store(start, count, np.empty(start[-1], np.int32), np.empty(start[-1], dtype))
 
 
-def whole_store(candidates: int, width: int, dtype: np.dtype) -> Store:
-    """A store for every pair, with nothing in it."""
-    start, count = np.arange(candidates + 1) * width, np.full(candidates, ABSENT, np.int32)
-    return Store(start, count, np.empty(0, np.int32), aligned(candidates * width, dtype), True)
+def whole_store(candidates: int, rows: Array, coverage: Coverage) -> tuple[Store, Array]:
+    """A store for every pair of these rows, and its losses as a matrix to fill."""
+    matrix = aligned((len(rows), len(coverage.threshold)), coverage.threshold.dtype)
+    start, used = np.zeros(candidates + 1, np.int64), np.full(candidates, ABSENT, np.int32)
+    start[rows], used[rows] = np.arange(len(rows)) * matrix.shape[1], len(coverage.loss)
+    return Store(start, used, np.empty(0, np.int32), matrix.reshape(-1), True), matrix
 
 
-class Search(NamedTuple):
+class StoreSearch(NamedTuple):
     """All that the search needs but the store."""
 
     queue: Queue
     batch: Array
-    tally: Array
+    counters: Array
     ranking: Ranking
     coverage: Coverage
     source: int  # STORED, COMPUTED or ASKED
@@ -73,55 +81,51 @@ class Search(NamedTuple):
 
 
 @inline
-def _refresh(store: Store, search: Search, row: int) -> float:
+def _refresh(store: Store, search: StoreSearch, row: int) -> float:
     """Drop a candidate's dead pairs, and bound its gain by the rest."""
-    bars, kept = search.coverage.bar, store.start[row]
+    thresholds, kept = search.coverage.threshold, store.start[row]
     start, bound = kept, 0.0
     if store.whole:
-        for first in range(0, len(bars), _RUN):
-            lanes = like(bars, 0.0)
-            for j in range(first, min(first + _RUN, len(bars)), WIDTH):
-                gap = load(bars, j) - load(store.losses, start + j)
+        for first in range(0, len(thresholds), _RUN):
+            lanes = like(thresholds, 0.0)
+            for j in range(first, min(first + _RUN, len(thresholds)), WIDTH):
+                gap = load(thresholds, j) - load(store.losses, start + j)
                 lanes = fma(max(gap, 0.0), load(search.weight, j), lanes)
             bound += total(lanes)
     else:
         for i in range(start, start + store.used[row]):
             target, loss = store.targets[i], store.losses[i]
             store.targets[kept], store.losses[kept] = target, loss
-            kept += loss < bars[target]
-            bound += search.weight[target] * np.float64(max(bars[target] - loss, 0))
+            kept += loss < thresholds[target]
+            bound += search.weight[target] * np.float64(max(thresholds[target] - loss, 0))
         store.used[row] = kept - start
     return bound * (1 + search.rounding)
 
 
 @kernel
-def stored_gain(store: Store, search: Search, row: int, step: int, pick: bool) -> float:
+def stored_gain(store: Store, search: StoreSearch, row: int, step: int, pick: bool) -> float:
     """The deciding gain of a stored candidate; if `pick`, it becomes a pick."""
-    tally, start, count = search.tally, store.start[row], 0
-    if tally[_KNOWN_ROW] != row or tally[_KNOWN_STEP] != step:
+    counters, start, count = search.counters, store.start[row], 0
+    if counters[_KNOWN_ROW] != row or counters[_KNOWN_STEP] != step:
         for i in range(store.used[row]):
             target = i if store.whole else store.targets[start + i]
             search.targets[count], search.losses[count] = target, store.losses[start + i]
-            count += store.losses[start + i] < search.coverage.bar[target]
+            count += store.losses[start + i] < search.coverage.threshold[target]
         if search.source == COMPUTED:
             exact_losses(search.vectors, row, search.targets[:count], search.losses)
-        tally[_KNOWN_ROW], tally[_KNOWN_STEP], tally[_KNOWN_COUNT] = row, step, count
-    targets = search.targets[: tally[_KNOWN_COUNT]]
+        counters[_KNOWN_ROW], counters[_KNOWN_STEP], counters[_KNOWN_COUNT] = row, step, count
+    targets = search.targets[: counters[_KNOWN_COUNT]]
     return deciding_gain(search.coverage, targets, search.losses, step if pick else -1)
 
 
 @kernel
-def add_strip(search: Search, strip: Array, rows: Array, step: int, gains: Array) -> None:
-    """Pick these rows in order, given their tiles with all targets."""
+def add_listed(search: StoreSearch, lists: PairLists, rows: Array, step: int, gains: Array) -> None:
+    """Pick these rows in order, given the pairs that were live before the first."""
     for i, row in enumerate(rows):
         count = 0
-        for j in range(0, strip.shape[1], WIDTH):
-            live = bits(load(strip, (i, j)) < load(search.coverage.bar, j))
-            while live:
-                target = j + lowest_bit(live)
-                search.targets[count], search.losses[count] = target, strip[i, target]
-                count += 1
-                live &= live - 1
+        for at in range(lists.start[i], lists.start[i + 1]):
+            search.targets[count], search.losses[count] = lists.targets[at], lists.losses[at]
+            count += lists.losses[at] < search.coverage.threshold[lists.targets[at]]
         if search.source == COMPUTED:
             exact_losses(search.vectors, row, search.targets[:count], search.losses)
         gains[i] = deciding_gain(search.coverage, search.targets[:count], search.losses, step + i)
@@ -136,7 +140,7 @@ def _same_rows(X: Array, a: int, b: int) -> bool:
 
 
 @kernel
-def settle_top(search: Search, gain: float, stamp: int) -> None:
+def settle_top(search: StoreSearch, gain: float, stamp: int) -> None:
     """Lower the top entry to a new bound or deciding gain."""
     top = search.queue.entries[1]
     top["rank"], top["stamp"] = min(top["rank"], rank(search.ranking, top["row"], gain)), stamp
@@ -144,7 +148,7 @@ def settle_top(search: Search, gain: float, stamp: int) -> None:
 
 
 @kernel
-def advance(store: Store, search: Search, allowed: Array, step: int, width: int) -> int:
+def advance(store: Store, search: StoreSearch, allowed: Array, step: int, width: int) -> int:
     """The best allowed row, or what has to be done before calling again.
 
     BOUND_BATCH: up to `width` stale candidates that are not stored have been moved to the batch.
@@ -180,7 +184,7 @@ def advance(store: Store, search: Search, allowed: Array, step: int, width: int)
                 last_row, last_gain = row, stored_gain(store, search, row, step, FALSE)
                 work += store.used[row] * (1 + search.vectors.A.shape[1] // 8) + 50
             settle_top(search, last_gain, 2 * step + 1)
-    search.tally[WAITING] = waiting
+    search.counters[WAITING] = waiting
     if waiting:
         return BOUND_BATCH
     return NOT_YET if queue.length[0] else NONE_LEFT

@@ -34,7 +34,7 @@ class Targets(NamedTuple):
     formula: Formula
     tree: Index
     weight: Array
-    least: Array
+    min_loss: Array
     shrink: float  # see `formula.shrinkage`
     slack: float  # see `Coverage`
     tiny: float
@@ -54,7 +54,7 @@ class Scratch(NamedTuple):
 def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
     """Lower bounds on the losses from the box to a group of targets or boxes."""
     index = targets.tree
-    u = like(index.bar, 0.0)
+    u = like(index.threshold, 0.0)
     for j in range(len(index.axes)):
         low = load(index.low, (j, group))
         high = load(index.high, (j, group - index.leaves)) if group >= index.leaves else low
@@ -71,7 +71,7 @@ def groups_in_reach(targets: Targets, scratch: Scratch) -> slice:
     while head < tail and groups[head] >= index.leaves:
         group = groups[head]
         head += 1
-        live = bits(nearest_losses(targets, scratch, group) < load(index.bar, group))
+        live = bits(nearest_losses(targets, scratch, group) < load(index.threshold, group))
         while live:
             groups[tail] = index.below[group - index.leaves + lowest_bit(live)]
             tail += 1
@@ -84,7 +84,7 @@ def list_live(targets: Targets, scratch: Scratch, groups: Array, out: Array) -> 
     """Write out the targets in these groups that the box might improve, and count them."""
     count = 0
     for group in groups:
-        live = bits(nearest_losses(targets, scratch, group) < load(targets.tree.bar, group))
+        live = bits(nearest_losses(targets, scratch, group) < load(targets.tree.threshold, group))
         while live:
             out[count] = group + lowest_bit(live)
             count += 1
@@ -94,13 +94,13 @@ def list_live(targets: Targets, scratch: Scratch, groups: Array, out: Array) -> 
 
 @inline
 def gain_bound(
-    targets: Targets, scratch: Scratch, groups: Array, empty: bool, is_point: bool
+    targets: Targets, scratch: Scratch, groups: Array, uncovered: bool, is_point: bool
 ) -> float:
-    """The bound for the box, given the groups in its reach. `empty`: nothing is covered yet."""
+    """The bound for the box, given the groups in its reach. `uncovered`: nothing is covered yet."""
     formula, index, centre, half = targets.formula, targets.tree, scratch.centre, scratch.half
     chords = formula.geometry == SQUARES and not is_point
-    zero = like(index.bar, 0.0)
-    lowest = like(zero, -math.inf) if empty else zero
+    zero = like(index.threshold, 0.0)
+    lowest = like(zero, -math.inf) if uncovered else zero
     gain, curvature = widen(0.0), widen(0.0)
     pulls = one_for_each(index.axes, gain)
     for group in groups:
@@ -112,15 +112,15 @@ def gain_bound(
             middle = fma(size, size, middle)
             far = fma(size + half[j], size + half[j], far)
         near = near * targets.shrink
-        now = zero if empty else load(index.bar, group)
-        weight, least = load(targets.weight, group), load(targets.least, group)
+        now = zero if uncovered else load(index.threshold, group)
+        weight, min_loss = load(targets.weight, group), load(targets.min_loss, group)
         near_loss = loss(formula, near)
-        most = max(now - max(near_loss, least), lowest)
+        most = max(now - max(near_loss, min_loss), lowest)
         term = most * weight
         if chords:
             far = far * (1 / targets.shrink)
             fall = most - max(now - chord_end(formula, near, near_loss, far), lowest)
-            fall = where(near_loss < least, 0.0, max(fall, 0.0))  # t is not convex at a ceiling
+            fall = where(near_loss < min_loss, 0.0, max(fall, 0.0))  # t is not convex at a ceiling
             slope = weight * fall / (far - near)
             term = fma(slope, fma(far, targets.slack, near - middle), term)
             wide_slope = widen(slope)

@@ -6,87 +6,92 @@ from functools import partial
 import numpy as np
 
 from handful.constraints.base import Allowance
-from handful.engines.base import Engine, Problem
+from handful.engines.base import Engine, EngineInput
 from handful.engines.coverage import start_coverage
 from handful.engines.queue import NEVER, new_queue
 from handful.engines.tree.bounds import Scratch, Targets
 from handful.engines.tree.farthest import farthest_loss
-from handful.engines.tree.layout import LEAF, arrange, build_index, lift_bars, root_size
+from handful.engines.tree.layout import LEAF, arrange, build_index, root_size, update_thresholds
 from handful.engines.tree.search import (
     BOX_WORK,
     NOT_YET,
     WAITING,
     Boxes,
-    Search,
+    BoxSearch,
     advance,
     bound_boxes,
     exact_gain,
-    new_tally,
+    new_counters,
 )
 from handful.engines.tree.survey import bound_points, list_pairs
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import direct
 from handful.runtime.compiled.lanes import WIDTH, aligned
+from handful.runtime.memory import TREE_COORDINATE, TREE_ENGINE
 from handful.runtime.resources import Resources
 from handful.similarities.dense import Dense, Vectors, native
 from handful.similarities.formula import shrinkage
+from handful.similarities.space import Space
 
-_BOXES_PER_THREAD = 16
-_FARTHEST_TASK = 1 << 14
+_BOXES_PER_THREAD = 16  # enough work to repay waking a thread, and few bounds that go unused
+_FARTHEST_TASK = 1 << 14  # points
 
 
-def least_memory(space: Dense) -> int:
+def least_memory(space: Space, shape: tuple[int, int]) -> int:
     """The bytes that a run on the tree needs."""
-    candidates, targets = space.shape
-    coordinates = 8 * (space.dimensions + 2)
-    return candidates * (80 + 2 * coordinates) + targets * (150 + 2 * coordinates) + (1 << 16)
+    return TREE_ENGINE.of(*shape) + space.A.shape[1] * TREE_COORDINATE.of(*shape)
 
 
 class TreeEngine(Engine):
     """Candidates and targets are held in k-d order; `rows` and `order` say where they came from."""
 
-    def __init__(self, problem: Problem, resources: Resources) -> None:
-        space = problem.space
+    def __init__(self, start: EngineInput, resources: Resources) -> None:
+        space = start.space
         assert isinstance(space, Dense)
+        resources.memory.require(least_memory(space, space.shape))
         self.resources = resources
-        points, targets = space.points(problem.candidates)
+        points, targets = space.points(start.candidates)
         self.order = order = arrange(targets, resources)
         self.rows = order if points is targets else arrange(points, resources)
-        self.rows = problem.candidates.astype(np.int32)[self.rows]
+        self.rows = start.candidates.astype(np.int32)[self.rows]
         self.position = np.empty(space.shape[0], np.int32)
         self.position[self.rows] = np.arange(len(self.rows), dtype=np.int32)
 
         index = build_index(targets, space.dtype)
         coverage = start_coverage(
-            space, problem.loss[order], problem.weight[order], problem.least[order]
+            start.loss[order],
+            start.weight[order],
+            start.min_loss[order],
+            space.scale,
+            space.dtype,
+            exact=False,
         )
-        index.bar[: index.leaves] = coverage.bar
-        lift_bars(index, np.arange(0, index.leaves, WIDTH, dtype=np.int32))
-        weight, least = coverage.rounded()
+        index.threshold[: index.leaves] = coverage.threshold
+        update_thresholds(index, np.arange(0, index.leaves, WIDTH, dtype=np.int32))
         shrink = shrinkage(space.formula, points.shape[1], float(np.finfo(space.dtype).eps))
         bounded = Targets(
-            space.formula, index, weight, least, shrink, coverage.slack, coverage.tiny
+            space.formula, index, *coverage.rounded(), shrink, coverage.slack, coverage.tiny
         )
-        self.boxes = Boxes(bounded, points, self.rows, problem.ranking)
+        self.boxes = Boxes(bounded, points, self.rows, start.ranking)
 
         unscaled = np.ones(max(len(points), len(targets)))
         queue = new_queue(len(points) + 2)
-        self.search = Search(
+        self.search = BoxSearch(
             queue,
             np.empty(
                 LEAF if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
                 queue.entries.dtype,
             ),
-            new_tally(),
+            new_counters(),
             Vectors(
                 space.formula, native(points, float), unscaled, native(targets, float), unscaled
             ),
-            coverage._replace(bar=index.bar),
+            coverage._replace(threshold=index.threshold),
             np.empty(len(targets), np.int32),
             np.empty(len(targets)),
         )
         self.scratch = self._new_scratch()
-        self.step, self.empty = 0, coverage.empty
+        self.step, self.uncovered = 0, coverage.uncovered
         self.restart_search()
         run, mask = (self.boxes, self.search, self.scratch), np.empty(0, bool)
         self.advance = partial(direct(advance, *run, mask, 0, True), *run)
@@ -105,14 +110,14 @@ class TreeEngine(Engine):
     def best(self, allowance: Allowance) -> int:
         allowed = allowance.allowed
         while True:
-            row = self.advance(allowed, self.step, self.empty)
+            row = self.advance(allowed, self.step, self.uncovered)
             if row != NOT_YET:
                 return row
             self._bound_waiting_boxes(allowed)
 
     def _bound_waiting_boxes(self, allowed: Array) -> None:
-        tally, threads = self.search.tally, self.resources.threads
-        waiting = self.search.batch[: tally[WAITING]]
+        counters, threads = self.search.counters, self.resources.threads
+        waiting = self.search.batch[: counters[WAITING]]
         share = -(-len(waiting) // threads)
         tasks = [
             (
@@ -121,11 +126,11 @@ class TreeEngine(Engine):
                 allowed,
                 waiting[i : i + share],
                 self.step,
-                self.empty,
+                self.uncovered,
             )
             for i in range(0, len(waiting), max(share, 1))
         ]
-        tally[BOX_WORK] = sum(self.resources.run(bound_boxes, tasks)) // max(len(waiting), 1)
+        counters[BOX_WORK] = sum(self.resources.run(bound_boxes, tasks)) // max(len(waiting), 1)
 
     def _gain(self, row: int, pick: bool) -> float:
         return self.exact_gain(self.position.item(row), self.step, pick)
@@ -150,14 +155,14 @@ class TreeEngine(Engine):
             count = listing(*fixed, at, live, losses)
             yield (
                 self.order[live[:count]],
-                np.maximum(losses[:count], self.search.coverage.least[live[:count]]),
+                np.maximum(losses[:count], self.search.coverage.min_loss[live[:count]]),
             )
 
     def add(self, row: int) -> float:
         gain = self._gain(row, True)
         self.step += 1
-        if self.empty:  # the first gains lacked their constant, so they bound nothing
-            self.empty = False
+        if self.uncovered:  # the first gains lacked their constant, so they bound nothing
+            self.uncovered = False
             self.restart_search()
         return gain
 

@@ -81,7 +81,7 @@ class Index(NamedTuple):
 
     low: Array  # (dimensions, places); for a target, its coordinates
     high: Array  # (dimensions, boxes)
-    bar: Array  # (places,) the highest bar among the targets in each place
+    threshold: Array  # (places,) the highest threshold among the targets in each place
     below: Array  # (boxes,) where the group that a box encloses starts
     above: Array  # (groups,) the place of the box that encloses a group; -1 at the top
     leaves: int  # the place of the first box
@@ -90,7 +90,7 @@ class Index(NamedTuple):
 
 
 def build_index(targets: Array, dtype: np.dtype) -> Index:
-    """The index over targets in k-d order, with every bar at -inf."""
+    """The index over targets in k-d order, with every threshold at -inf."""
     levels = [padded(len(targets))]
     while len(levels) == 1 or levels[-1] > 4 * WIDTH:
         levels.append(padded(levels[-1] // WIDTH))
@@ -105,7 +105,7 @@ def build_index(targets: Array, dtype: np.dtype) -> Index:
         places - levels[-1],
         tuple(range(dimensions)),
     )
-    index.bar[:] = -np.inf
+    index.threshold[:] = -np.inf
     index.low[:, : len(targets)] = targets.T
     index.low[:, len(targets) : levels[0]] = targets[-1, :, None]
     _enclose(index, np.array(levels))
@@ -133,21 +133,21 @@ def _enclose(index: Index, levels: Array) -> None:
 @inline
 def list_roots(index: Index, groups: Array) -> int:
     """Write the top level's groups into `groups`, and count them."""
-    count = (len(index.bar) - index.roots) // WIDTH
+    count = (len(index.threshold) - index.roots) // WIDTH
     for i in range(count):
         groups[i] = index.roots + i * WIDTH
     return count
 
 
 @kernel
-def lift_bars(index: Index, groups: Array) -> None:
+def update_thresholds(index: Index, groups: Array) -> None:
     """Bring the boxes above these groups of targets, in increasing order, up to date."""
     count = len(groups)
     while count and index.above[groups[0] // WIDTH] >= 0:
         kept = 0
         for i in range(count):
             box = index.above[groups[i] // WIDTH]
-            index.bar[box] = largest(load(index.bar, groups[i]))
+            index.threshold[box] = largest(load(index.threshold, groups[i]))
             if kept == 0 or groups[kept - 1] != box - box % WIDTH:
                 groups[kept] = box - box % WIDTH
                 kept += 1

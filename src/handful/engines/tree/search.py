@@ -14,7 +14,7 @@ from handful.engines.tree.bounds import (
     groups_in_reach,
     list_live,
 )
-from handful.engines.tree.layout import LEAF, lift_bars
+from handful.engines.tree.layout import LEAF, update_thresholds
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import FALSE, inline, int64, kernel
 from handful.similarities.dense import Vectors, exact_losses
@@ -26,14 +26,14 @@ _LOOK = FALSE  # a literal False would have numba compile `exact_gain` a second 
 _WORK_PER_CALL = 5_000_000  # then Python gets a turn, to notice Ctrl-C
 _WORK_FOR_THREADS = 600  # boxes that cost this much are worth handing to other threads
 
-# What `Search.tally` holds.
+# What `BoxSearch.counters` holds.
 WAITING = 0  # how many boxes of the batch await a bound
 BOX_WORK = 1  # what a box's bound last cost
-_KNOWN_AT, _KNOWN_STEP, _KNOWN_COUNT = 2, 3, 4  # whose losses `Search.losses` are
+_KNOWN_AT, _KNOWN_STEP, _KNOWN_COUNT = 2, 3, 4  # whose losses `BoxSearch.losses` are
 
 
-def new_tally() -> Array:
-    """The tally of a search that has done nothing."""
+def new_counters() -> Array:
+    """The counters of a search that has done nothing."""
     return np.array([0, 0, 0, NEVER, 0])
 
 
@@ -46,12 +46,12 @@ class Boxes(NamedTuple):
     ranking: Ranking
 
 
-class Search(NamedTuple):
+class BoxSearch(NamedTuple):
     """The queue, and the exact losses of the point that was last decided."""
 
     queue: Queue
     batch: Array
-    tally: Array
+    counters: Array
     vectors: Vectors
     coverage: Coverage
     live: Array
@@ -92,7 +92,7 @@ def _set_rank(boxes: Boxes, allowed: Array, box: np.void, gain: float) -> None:
 
 @kernel
 def bound_boxes(
-    boxes: Boxes, scratch: Scratch, allowed: Array, batch: Array, step: int, empty: bool
+    boxes: Boxes, scratch: Scratch, allowed: Array, batch: Array, step: int, uncovered: bool
 ) -> int:
     """Give each box a fresh bound, or size 0 if it has no allowed row. Returns the work done."""
     work = 0
@@ -105,30 +105,32 @@ def bound_boxes(
             continue
         groups = scratch.groups[groups_in_reach(boxes.targets, scratch)]
         box["row"], box["stamp"], box["point"] = row, 2 * step, is_point
-        _set_rank(boxes, allowed, box, gain_bound(boxes.targets, scratch, groups, empty, is_point))
+        _set_rank(
+            boxes, allowed, box, gain_bound(boxes.targets, scratch, groups, uncovered, is_point)
+        )
         work += len(groups) + 10
     return work
 
 
 @kernel
 def exact_gain(
-    boxes: Boxes, search: Search, scratch: Scratch, at: int, step: int, pick: bool
+    boxes: Boxes, search: BoxSearch, scratch: Scratch, at: int, step: int, pick: bool
 ) -> float:
     """The deciding gain of the candidate at a position; if `pick`, it becomes a pick."""
-    tally, targets = search.tally, boxes.targets
-    known = tally[_KNOWN_STEP] == step
+    counters, targets = search.counters, boxes.targets
+    known = counters[_KNOWN_STEP] == step
     for j in range(len(targets.tree.axes)):
-        known &= boxes.points[at, j] == boxes.points[tally[_KNOWN_AT], j]
+        known &= boxes.points[at, j] == boxes.points[counters[_KNOWN_AT], j]
         scratch.centre[j], scratch.half[j] = boxes.points[at, j], 0.0
     groups = scratch.groups[groups_in_reach(targets, scratch)]
     if not known:
         count = list_live(targets, scratch, groups, search.live)
         exact_losses(search.vectors, at, search.live[:count], search.losses)
-        tally[_KNOWN_AT], tally[_KNOWN_STEP], tally[_KNOWN_COUNT] = at, step, count
-    live_targets = search.live[: tally[_KNOWN_COUNT]]
+        counters[_KNOWN_AT], counters[_KNOWN_STEP], counters[_KNOWN_COUNT] = at, step, count
+    live_targets = search.live[: counters[_KNOWN_COUNT]]
     gain = deciding_gain(search.coverage, live_targets, search.losses, step if pick else -1)
     if pick:
-        lift_bars(targets.tree, groups)
+        update_thresholds(targets.tree, groups)
     return gain
 
 
@@ -142,17 +144,17 @@ def _first_allowed(boxes: Boxes, allowed: Array, box: np.void) -> int:
 
 @kernel
 def advance(
-    boxes: Boxes, search: Search, scratch: Scratch, allowed: Array, step: int, empty: bool
+    boxes: Boxes, search: BoxSearch, scratch: Scratch, allowed: Array, step: int, uncovered: bool
 ) -> int:
     """The best allowed row, NONE_LEFT, or NOT_YET: bound any waiting boxes and call again."""
-    queue, batch, tally = search.queue, search.batch, search.tally
+    queue, batch, counters = search.queue, search.batch, search.counters
     top = queue.entries[1]
     work = 0
     while work < _WORK_PER_CALL:
-        for i in range(tally[WAITING]):
+        for i in range(counters[WAITING]):
             if batch[i]["size"]:
                 push(queue, batch[i])
-        tally[WAITING] = waiting = 0
+        counters[WAITING] = waiting = 0
         if queue.length[0] == 0:
             return NONE_LEFT
         if top["stamp"] >= 2 * step and not allowed[top["row"]]:  # refused since it was bounded
@@ -165,12 +167,12 @@ def advance(
             _set_rank(boxes, allowed, top, gain)
             top["stamp"] += 1
             sink(queue, 1)
-            work += tally[_KNOWN_COUNT] + 10
+            work += counters[_KNOWN_COUNT] + 10
             continue
         if top["size"] == 1 and top["stamp"] == 2 * step + 1:
             return top["row"]
 
-        shared = len(batch) > LEAF and tally[BOX_WORK] > _WORK_FOR_THREADS
+        shared = len(batch) > LEAF and counters[BOX_WORK] > _WORK_FOR_THREADS
         while waiting == 0 or (
             shared
             and waiting + LEAF <= len(batch)
@@ -184,10 +186,10 @@ def advance(
                 batch[waiting]["start"] += part * batch[waiting]["size"]
                 waiting += 1
             pop(queue)
-        tally[WAITING] = waiting
+        counters[WAITING] = waiting
         if shared:
             return NOT_YET
-        cost = bound_boxes(boxes, scratch, allowed, batch[:waiting], step, empty)
-        tally[BOX_WORK] = cost // waiting
+        cost = bound_boxes(boxes, scratch, allowed, batch[:waiting], step, uncovered)
+        counters[BOX_WORK] = cost // waiting
         work += cost
     return NOT_YET

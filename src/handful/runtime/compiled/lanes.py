@@ -35,7 +35,7 @@ def padded(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def aligned(shape: int | tuple[int, int], dtype: Any) -> Array:
+def aligned(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """A new array that starts on a cache line, so that no lanes in it straddle two."""
     size, width = math.prod(shape) if isinstance(shape, tuple) else shape, np.dtype(dtype).itemsize
     array = np.empty(size + WIDTH, dtype)

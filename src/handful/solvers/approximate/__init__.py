@@ -3,9 +3,8 @@
 1. `shortlist`: split the rows into cells by locality, and let the exact greedy nominate several
    rows in each cell for every pick that is wanted.
 2. `sketch`: list each target's nearest nominees, looking only in its nearest cells.
-3. `solving`: run the one greedy on that sparse graph, under the user's constraints.
-4. `sharded`: compare every target with every pick, so that the result is true of the picks.
+3. `solving`: run the one greedy on that sparse graph, under the user's constraints. Then compare
+   every target with every pick, so that the result is true of the picks.
 
-Each step is a list of tasks on blocks of rows. `workers` runs them on threads and `cluster` on Dask;
-nothing else knows the difference, and the blocks are the same for both.
+Each step is a list of tasks on blocks of rows, and the blocks are the same on threads and on Dask.
 """

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handful.inputs.arrays import Array, split_by
+from handful.inputs.data import Data
 from handful.runtime.resources import Resources
-from handful.similarities.catalogue import Similarity
 from handful.similarities.dense import Dense
-from handful.similarities.formula import PRODUCT
-from handful.solvers.approximate.nearest import nearest_of_all, nearness
-from handful.solvers.approximate.workers import Part, Workers
+from handful.similarities.measure import Measure
+from handful.solvers.workers import Workers
+from handful.tiles.choice import open_tiles
+from handful.tiles.protocol import Neighbours, Tiles
 
+# Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
 _ROUNDS = 8
 _SAMPLE_PER_CELL, _LEAST_PER_CELL = 200, 8
 _MOST_BRANCHES, _MOST_LEVELS = 256, 4
@@ -26,11 +28,11 @@ class Cell(NamedTuple):
 
 
 def divide(
-    X: Part,
-    V: Part | None,
+    X: Data,
+    V: Data | None,
     allowed: Array,
     size: int,
-    similarity: Similarity,
+    measure: Measure,
     workers: Workers,
     rng: np.random.Generator,
 ) -> list[Cell]:
@@ -48,9 +50,9 @@ def divide(
             break
         parts = [X[cell.rows] for cell in parents]
         counts = [min(len(part) // size, _MOST_BRANCHES) for part in parts]
-        centres = find_centres(parts, counts, similarity, workers, rng)
+        centres = find_centres(parts, counts, measure, workers, rng)
         parts += [] if own else [V[cell.targets] for cell in parents]
-        members = sort_into_cells(parts, centres if own else centres * 2, similarity, workers)
+        members = sort_into_cells(parts, centres if own else centres * 2, measure, workers)
         for parent, *sides in zip(parents, members, members[-len(parents) :], strict=False):
             for i, j in zip(*sides, strict=True):
                 stuck = len(i) > 0.9 * len(parent.rows)
@@ -66,9 +68,9 @@ def divide(
 
 
 def find_centres(
-    parts: Sequence[Part],
+    parts: Sequence[Data],
     counts: Sequence[int],
-    similarity: Similarity,
+    measure: Measure,
     workers: Workers,
     rng: np.random.Generator,
 ) -> list[Any]:
@@ -78,42 +80,53 @@ def find_centres(
         size = min(len(part), _SAMPLE_PER_CELL * wanted, workers.block)
         count = max(1, min(wanted, size // _LEAST_PER_CELL))
         sample = np.sort(rng.choice(len(part), size, replace=False))
-        tasks.append((part[sample], rng.choice(size, count, replace=False), similarity))
+        tasks.append((part[sample], rng.choice(size, count, replace=False), measure))
     return workers.run("finding cells", _centres, tasks)
 
 
-def _centres(resources: Resources, sample: Any, seeds: Array, similarity: Similarity) -> Any:
+def _centres(resources: Resources, sample: Any, seeds: Array, measure: Measure) -> Any:
     """Lloyd's rounds. Rows that have no useful mean, such as sparse ones, keep their seeds."""
-    space = nearness(sample, None, similarity)
+    space = measure.space(sample, sample)
     if not isinstance(space, Dense):
-        return space.A[seeds]
-    rows = space.A * space.a_scale[:, None].astype(space.dtype)
-    centres = rows[seeds].astype(space.dtype)
+        return sample[seeds]
+    rows = sample * space.a_scale[:, None].astype(space.lossless)
+    centres = rows[seeds]
     for _ in range(_ROUNDS):
-        cell = nearest_of_all(space.against(centres), 1, resources)[:, 0]
+        cell = nearest_cells(resources, sample, centres, measure)[:, 0]
         for number, members in enumerate(split_by(cell, len(centres))):
             if len(members):
                 near = rows[members]
-                if space.formula.geometry == PRODUCT:  # a row and its opposite are alike
+                if not space.geometry.of_differences:  # a row and its opposite are alike
                     near *= np.sign(near @ centres[number])[:, None]
                 centres[number] = near.mean(axis=0, dtype=float)
     return centres
 
 
+def separation_tiles(A: Any, V: Any, measure: Measure, resources: Resources) -> Tiles:
+    """Tiles whose losses rank pairs as the measure does, and read the same for any rows."""
+    space = measure.space(A, V).tuned(np.ones(1), None, covers_itself=False)
+    return open_tiles(space.separations(), resources)
+
+
 def nearest_cells(
-    resources: Resources, block: Any, centres: Any, similarity: Similarity, few: int = 1
+    resources: Resources, block: Any, centres: Any, measure: Measure, few: int = 1
 ) -> Array:
     """For each row, the numbers of its nearest centres."""
-    return nearest_of_all(nearness(block, None, similarity).against(centres), few, resources)
+    count, found = centres.shape[0], Neighbours.none_yet(block.shape[0], few)
+    tiles = separation_tiles(centres, block, measure, resources)
+    tiles.nearest(
+        slice(0, count), slice(0, block.shape[0]), np.arange(count, dtype=np.int32), found
+    )
+    return found.rows
 
 
 def sort_into_cells(
-    parts: Sequence[Part], centres: Sequence[Any], similarity: Similarity, workers: Workers
+    parts: Sequence[Data], centres: Sequence[Any], measure: Measure, workers: Workers
 ) -> list[list[Array]]:
     """For each part and each of its centres, the positions in the part of the rows nearest to it."""
     tasks, blocks = [], [workers.blocks(len(part)) for part in parts]
     for part, own, runs in zip(parts, centres, blocks, strict=True):
-        tasks += [(part[run], own, similarity) for run in runs]
+        tasks += [(part[run], own, measure) for run in runs]
     found = iter(workers.run("sorting rows into cells", nearest_cells, tasks))
     return [
         split_by(

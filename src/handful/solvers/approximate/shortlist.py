@@ -1,7 +1,8 @@
 """The rows worth picking, as nominated by the exact greedy in each cell."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -11,121 +12,128 @@ from handful.constraints.partition import Partition
 from handful.constraints.quotas import GroupLimits, Quotas
 from handful.engines.queue import Ranking
 from handful.inputs.arrays import Array
+from handful.objectives.facility_location import FacilityLocation
+from handful.problem.options import DEFAULT_OPTIONS
+from handful.problem.problem import Problem, Sides
 from handful.runtime.resources import Resources
-from handful.similarities.catalogue import Similarity
 from handful.solvers.approximate.cells import Cell, divide
-from handful.solvers.approximate.sharded import Sharded, block_objective
-from handful.solvers.approximate.workers import Task, Workers
 from handful.solvers.greedy import greedy
+from handful.solvers.workers import Workers
 
+# Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
 _CELL = 4096  # rows; a cell may have twice as many
 
 _Run = tuple[Constraint, Ranking]
 
 
-class _Poll(NamedTuple):
-    """One cell's problem."""
-
-    similarity: Similarity
-    top: float
-    weight: Array
-    covered: Array | None
-    allowed: Array
-    runs: list[_Run]
-
-
-def _nominate(
-    resources: Resources, rows: Any, targets: Any, poll: _Poll
-) -> list[tuple[Array, Array]]:
-    """The picks of each run, and their gains with their scores."""
-    options = {"baseline": poll.covered, "candidates": poll.allowed}
-    f = block_objective(rows, targets, poll.weight, poll.similarity, poll.top, **options)
-    results = []
-    for constraint, ranking in poll.runs:
-        objective = f.from_baseline() if isinstance(constraint, Knapsack) else f
-        picks = greedy(objective, [constraint], resources, ranking=ranking)
-        results.append((picks.indices, ranking.factor * picks.gains + ranking.score[picks.indices]))
-    return results
-
-
 def shortlist(
-    f: Sharded,
-    ranking: Ranking,
+    problem: Problem,
     constraints: Sequence[Constraint],
-    allowed: Array,
     k: int,
     size: int,
     workers: Workers,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """The `size` best nominees and what the constraints need besides, and a mask of the k best.
-
-    A cell starts with a quota in step with its rows or its weight, and is asked again if its last
-    nominee is well inside the list.
-    """
-    if everyone := size >= np.count_nonzero(allowed):  # only the k best are left to find
+    """The `size` best nominees and what the constraints need besides, and a mask of the k best."""
+    if everyone := size >= len(problem.candidates):  # only the k best are left to find
         size, constraints = min(size, 2 * k), []
-    top, covered, side = f.survey(workers), f.covered(workers), min(_CELL, workers.block // 2)
-    cells = divide(
-        f.X, None if f.covers_own_rows else f.V, allowed, side, f.similarity, workers, rng
-    )
-    sizes = np.array([np.count_nonzero(allowed[cell.rows]) for cell in cells])
-    weights = np.array([f.weight[cell.targets].sum() for cell in cells])
-    shares = np.maximum(sizes / sizes.sum(), weights / (weights.sum() or 1))
-    quotas = np.minimum(np.ceil(1.2 * size * shares).astype(int) + 2, sizes)
-    extra: list[list[_Run]] = [[] for _ in cells]
-    for constraint in constraints:
-        runs: list[_Run] = []
-        if isinstance(constraint, Knapsack):
-            runs = _under_a_budget(constraint, ranking, cells, shares * size / k)
-        elif isinstance(constraint, GroupLimits):
-            runs = _under_caps(constraint.quotas, ranking, cells, allowed, size, k, rng)
-        for own, run in zip(extra, runs, strict=False):
-            own.append(run)
-
-    def task(cell: Cell, most: int, runs: list[_Run]) -> Task:
-        targets, scale = cell.targets, 1.0
-        if len(targets) > 2 * side:
-            targets = np.sort(rng.choice(targets, 2 * side, replace=False))
-            scale = len(cell.targets) / len(targets)
-        elif not len(targets):
-            targets, scale = np.zeros(1, int), 0.0
-        runs = [(Size(most), _among(ranking, cell.rows)), *runs]
-        baseline = None if covered is None else covered[targets]
-        poll = _Poll(
-            f.similarity, top, f.weight[targets] * scale, baseline, allowed[cell.rows], runs
-        )
-        return f.X[cell.rows], None if targets is cell.rows else f.V[targets], poll
-
-    nominees: list[Any] = [None] * len(cells)
-    needed, waiting = [], np.argsort(-sizes, kind="stable").tolist()
-    while waiting:
-        tasks = [task(cells[i], int(quotas[i]), extra[i]) for i in waiting]
-        results = workers.run("shortlisting", _nominate, tasks)
-        for i, ((picks, ranks), *more) in zip(waiting, results, strict=True):
-            nominees[i], extra[i] = (cells[i].rows[picks], ranks), []
-            needed += [cells[i].rows[picks] for picks, _ in more]
-        rows, ranks = map(np.concatenate, zip(*nominees, strict=True))
-        well_inside = np.sort(ranks)[-max(size // 2, k)]
-        waiting = [i for i, (_, own) in enumerate(nominees) if own[-1] > well_inside]
-        waiting = [i for i in waiting if quotas[i] < sizes[i]]
-        quotas[waiting] = np.minimum(4 * quotas[waiting], sizes[waiting])
-
-    # A cell's first nominee had no rival, so those are ranked against each other.
-    firsts = np.cumsum([0, *(len(own) for own, _ in nominees[:-1])])
-    run = (Size(len(firsts)), _among(ranking, rows[firsts]))
-    poll = _Poll(f.similarity, top, weights, None, np.ones(len(firsts), bool), [run])
-    [[(picks, rivalled)]] = workers.run(
-        "shortlisting", _nominate, [(f.X[rows[firsts]], None, poll)]
-    )
-    ranks[firsts[picks]] = np.minimum(ranks[firsts[picks]], rivalled)
-    best = rows[np.argsort(-ranks, kind="stable")[:size]]
-    listed = np.flatnonzero(allowed) if everyone else np.unique(np.concatenate([best, *needed]))
+    poll = _Poll(problem, workers, rng)
+    needed = poll.ask(size, k, poll.runs_for(constraints, size, k))
+    best = poll.best_first()[:size]
+    listed = problem.candidates if everyone else np.unique(np.concatenate([best, *needed]))
     return listed, np.isin(listed, best[:k])
 
 
-def _among(ranking: Ranking, rows: Array) -> Ranking:
-    return Ranking(ranking.factor, ranking.score[rows], np.ones(len(rows)))
+def _nominate(resources: Resources, part: Problem, runs: list[_Run]) -> list[tuple[Array, Array]]:
+    """The picks of each run, and their gains with their scores."""
+    f, results = FacilityLocation.of(part), []
+    for constraint, ranking in runs:
+        objective = f.from_baseline() if isinstance(constraint, Knapsack) else f
+        picks = greedy(objective, [constraint], DEFAULT_OPTIONS, resources, ranking)
+        results.append((picks.indices, ranking.factor * picks.gains + ranking.score[picks.indices]))
+    return results
+
+
+class _Poll:
+    """The cells, and what each has nominated."""
+
+    def __init__(self, problem: Problem, workers: Workers, rng: np.random.Generator) -> None:
+        self.problem, self.workers, self.rng = problem, workers, rng
+        self.allowed, self.side = problem.eligible(), min(_CELL, workers.block // 2)
+        sides = problem.sides
+        self.cells = divide(sides.X, sides.V, self.allowed, self.side, sides.measure, workers, rng)
+        self.sizes = np.array([np.count_nonzero(self.allowed[cell.rows]) for cell in self.cells])
+        self.weights = np.array([problem.weight[cell.targets].sum() for cell in self.cells])
+        self.shares = np.maximum(
+            self.sizes / self.sizes.sum(), self.weights / (self.weights.sum() or 1)
+        )
+        self.nominees: list[Any] = [None] * len(self.cells)  # (rows, their ranks) for each cell
+
+    def runs_for(self, constraints: Sequence[Constraint], size: int, k: int) -> list[list[_Run]]:
+        """For each cell, the runs that find the rows that a budget or a group's floor may call for."""
+        ranking, runs = self.problem.ranking, []
+        for constraint in constraints:
+            if isinstance(constraint, Knapsack):
+                runs.append(
+                    _under_a_budget(constraint, ranking, self.cells, self.shares * size / k)
+                )
+            elif isinstance(constraint, GroupLimits):
+                runs.append(
+                    _under_caps(
+                        constraint.quotas, ranking, self.cells, self.allowed, size, k, self.rng
+                    )
+                )
+        return [[each[i] for each in runs] for i in range(len(self.cells))]
+
+    def _part(self, cell: Cell) -> Problem:
+        """A cell's problem, with a sample of its targets if they are many."""
+        targets, scale = cell.targets, 1.0
+        if len(targets) > 2 * self.side:
+            targets = np.sort(self.rng.choice(targets, 2 * self.side, replace=False))
+            scale = len(cell.targets) / len(targets)
+        elif not len(targets):
+            targets, scale = np.zeros(1, int), 0.0
+        part = self.problem.part(cell.rows, targets)
+        return replace(part, weight=part.weight * scale)
+
+    def ask(self, size: int, k: int, extra: list[list[_Run]]) -> list[Array]:
+        """Get each cell's nominees, and return the picks of its extra runs.
+
+        A cell's quota is in step with its rows or its weight. It is asked again, for four times as
+        many, if its last nominee is well inside the list.
+        """
+        quotas = np.minimum(np.ceil(1.2 * size * self.shares).astype(int) + 2, self.sizes)
+        needed, waiting = [], np.argsort(-self.sizes, kind="stable").tolist()
+        while waiting:
+            parts = {i: self._part(self.cells[i]) for i in waiting}
+            tasks = [
+                (part, [(Size(int(quotas[i])), part.ranking), *extra[i]])
+                for i, part in parts.items()
+            ]
+            results = self.workers.run("shortlisting", _nominate, tasks)
+            for i, ((picks, ranks), *more) in zip(waiting, results, strict=True):
+                self.nominees[i], extra[i] = (self.cells[i].rows[picks], ranks), []
+                needed += [self.cells[i].rows[picks] for picks, _ in more]
+            well_inside = np.sort(np.concatenate([own for _, own in self.nominees]))[
+                -max(size // 2, k)
+            ]
+            waiting = [i for i, (_, own) in enumerate(self.nominees) if own[-1] > well_inside]
+            waiting = [i for i in waiting if quotas[i] < self.sizes[i]]
+            quotas[waiting] = np.minimum(4 * quotas[waiting], self.sizes[waiting])
+        return needed
+
+    def best_first(self) -> Array:
+        """All nominees. A cell's first had no rival, so the firsts are ranked against each other."""
+        rows, ranks = map(np.concatenate, zip(*self.nominees, strict=True))
+        firsts = np.cumsum([0, *(len(own) for own, _ in self.nominees[:-1])])
+        sides = Sides(self.problem.measure, self.problem.sides.X[rows[firsts]])
+        rivals = Problem(
+            sides, self.weights, np.arange(len(firsts)), firsts[:0], constant=self.problem.constant
+        )
+        run = (Size(len(firsts)), self.problem.ranking.among(rows[firsts]))
+        [[(picks, gains)]] = self.workers.run("shortlisting", _nominate, [(rivals, [run])])
+        ranks[firsts[picks]] = np.minimum(ranks[firsts[picks]], gains)
+        return rows[np.argsort(-ranks, kind="stable")]
 
 
 def _under_a_budget(
@@ -135,8 +143,7 @@ def _under_a_budget(
     runs: list[_Run] = []
     for cell, share in zip(cells, shares, strict=True):
         own = knapsack.part(cell.rows, share)
-        thrifty = _among(ranking, cell.rows)._replace(cost=own.shares())
-        runs.append((own, thrifty))
+        runs.append((own, ranking.among(cell.rows)._replace(cost=own.shares())))
     return runs
 
 
@@ -164,5 +171,5 @@ def _under_caps(
             own[allowed[cell.rows]], minlength=len(groups)
         )
         caps = dict(enumerate((passed[groups] // sizes[groups] - before).tolist()))
-        runs.append((Partition(own, caps), _among(ranking, cell.rows)))
+        runs.append((Partition(own, caps), ranking.among(cell.rows)))
     return runs

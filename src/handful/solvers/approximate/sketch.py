@@ -8,25 +8,28 @@ import numpy as np
 from handful.inputs.arrays import Array, split_by
 from handful.objectives.base import Objective
 from handful.objectives.facility_location import FacilityLocation
+from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
-from handful.similarities.catalogue import Similarity
-from handful.similarities.formula import losses_at
-from handful.solvers.approximate.cells import find_centres, nearest_cells, sort_into_cells
-from handful.solvers.approximate.nearest import Nearest, nearness, none_yet, offer
-from handful.solvers.approximate.sharded import Sharded
-from handful.solvers.approximate.workers import Task, Workers
+from handful.similarities.measure import Measure
+from handful.solvers.approximate.cells import (
+    find_centres,
+    nearest_cells,
+    separation_tiles,
+    sort_into_cells,
+)
+from handful.solvers.workers import Task, Workers
+from handful.tiles.protocol import Neighbours
 
 Tier = tuple[Array, int]
 """Some positions in the list, and how many of them a target sees."""
 
-PAIR_BYTES = 28  # the most that a pair of the graph takes at any time
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
 _CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 8, 24
 
 
 def sketch(
-    f: Sharded,
+    problem: Problem,
     listed: Array,
     tiers: Sequence[Tier],
     most_targets: int,
@@ -39,17 +42,17 @@ def sketch(
     """
     from scipy.sparse import csc_array
 
-    targets, weight = _sample(f, listed, most_targets, rng)
-    top, covered = f.survey(workers), f.covered(workers)
+    targets, weight = _sample(problem, listed, most_targets, rng)
     blocks = workers.blocks(len(targets), 40 * sum(few for _, few in tiers) + 16 * _PROBES)
-    indexes, pieces = _index(f, listed, tiers, workers, rng)
-    tasks = [(f.V[targets[block]], f.similarity, indexes) for block in blocks]
+    indexes, pieces = _index(problem, listed, tiers, workers, rng)
+    tasks = [(problem.sides.targets[targets[block]], problem.measure, indexes) for block in blocks]
     found, columns = workers.run("comparing near rows", _search, tasks, pieces), []
     for block in blocks:
         losses, places = map(np.hstack, zip(*found.pop(0)[1], strict=True))
-        losses = losses_at(f.formula, losses) if f.formula else losses
+        losses = problem.measure.losses(losses)
         floor = losses.max(axis=1, where=places >= 0, initial=-np.inf)
-        floor = floor if covered is None else np.minimum(floor, top - covered[targets[block]])
+        if problem.baseline is not None:
+            floor = np.minimum(floor, problem.constant - problem.baseline[targets[block]])
         gains = floor[:, None] - losses
         live = (places >= 0) & (gains > 0)
         columns.append((np.count_nonzero(live, axis=1), places[live], gains[live]))
@@ -63,17 +66,23 @@ def sketch(
     return unit * FacilityLocation(graph, similarity="precomputed", sample_weight=weight)
 
 
-def _sample(f: Sharded, listed: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _sample(
+    problem: Problem, listed: Array, most: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
     """Some targets, weighted to stand for all. A listed row's gain from itself is not left to chance."""
-    counting = np.count_nonzero(f.weight)
+    counting = np.count_nonzero(problem.weight)
     if counting <= most:
-        targets = np.flatnonzero(f.weight) if counting else np.zeros(1, int)
-        return targets, f.weight[targets]
-    certain = listed if f.covers_own_rows else listed[:0]
-    chance = (f.weight / f.weight.sum() + (f.weight > 0) / counting) * (most - len(certain)) / 2
+        targets = np.flatnonzero(problem.weight) if counting else np.zeros(1, int)
+        return targets, problem.weight[targets]
+    certain = listed if problem.covers_own_rows else listed[:0]
+    chance = (
+        (problem.weight / problem.weight.sum() + (problem.weight > 0) / counting)
+        * (most - len(certain))
+        / 2
+    )
     chance[certain] = 1
     targets = np.flatnonzero(rng.random(len(chance)) < chance)
-    return targets, f.weight[targets] / np.minimum(chance[targets], 1)
+    return targets, problem.weight[targets] / np.minimum(chance[targets], 1)
 
 
 class _Index(NamedTuple):
@@ -94,7 +103,11 @@ class _Piece(NamedTuple):
 
 
 def _index(
-    f: Sharded, listed: Array, tiers: Sequence[Tier], workers: Workers, rng: np.random.Generator
+    problem: Problem,
+    listed: Array,
+    tiers: Sequence[Tier],
+    workers: Workers,
+    rng: np.random.Generator,
 ) -> tuple[list[_Index], list[Task]]:
     """Each tier's index, and the pieces of them all with their rows."""
     indexes = [_Index(None, 1, few) for _, few in tiers]
@@ -102,9 +115,9 @@ def _index(
     counts = [round(_CELLS_PER_ROOT * len(tier) ** 0.5) for tier, _ in tiers]
     shares = [_SEEN_PER_KEPT * few / len(tier) for tier, few in tiers]
     large = [t for t, count in enumerate(counts) if count >= 2 * _PROBES and shares[t] <= 0.5]
-    rows = [f.X[listed[tiers[t][0]]] for t in large]
-    centres = find_centres(rows, [counts[t] for t in large], f.similarity, workers, rng)
-    sorted_rows = sort_into_cells(rows, centres, f.similarity, workers)
+    rows = [problem.sides.X[listed[tiers[t][0]]] for t in large]
+    centres = find_centres(rows, [counts[t] for t in large], problem.measure, workers, rng)
+    sorted_rows = sort_into_cells(rows, centres, problem.measure, workers)
     for t, own, cells in zip(large, centres, sorted_rows, strict=True):
         filled = np.flatnonzero(list(map(len, cells)))
         probes = min(max(_PROBES, int(shares[t] * len(filled))), len(filled))
@@ -117,32 +130,32 @@ def _index(
         for run in (slice(i, i + workers.block) for i in range(0, len(places), workers.block)):
             present, sizes = np.unique(cell[run], return_counts=True)
             piece = _Piece(t, places[run], present, np.cumsum(sizes))
-            pieces.append((f.X[listed[places[run]]], piece))
+            pieces.append((problem.sides.X[listed[places[run]]], piece))
     return indexes, pieces
 
 
 def _search(
     resources: Resources,
     block: Any,
-    similarity: Similarity,
+    measure: Measure,
     indexes: list[_Index],
     rows: Any,
     piece: _Piece,
-    so_far: tuple[Array, list[Nearest]] | None = None,
-) -> tuple[Array, list[Nearest]]:
+    so_far: tuple[Array, list[Neighbours]] | None = None,
+) -> tuple[Array, list[Neighbours]]:
     """Offer a piece to a block of targets: (the cells that each looks in, its nearest by tier)."""
     index = indexes[piece.tier]
     probed, found = so_far or (np.empty(0), [])
     if piece.tier < len(found):  # a task that is run again must find its input unchanged
-        nearest = Nearest(*(array.copy() for array in found[-1]))
+        nearest = Neighbours(*(array.copy() for array in found[-1]))
     else:
         probed = np.zeros((block.shape[0], 1), np.int32)
-        nearest = none_yet(len(probed), index.few)
+        nearest = Neighbours.none_yet(len(probed), index.few)
         if index.centres is not None:
-            probed = nearest_cells(resources, block, index.centres, similarity, index.probes)
-    space = nearness(rows, block, similarity).cached(resources.room(1 << 62) // 3)
+            probed = nearest_cells(resources, block, index.centres, measure, index.probes)
+    tiles = separation_tiles(rows, block, measure, resources)
     askers = split_by(probed.ravel(), piece.cells[-1] + 2)
     for cell, start, end in zip(piece.cells, [0, *piece.ends], piece.ends, strict=False):
         targets = slice(0, len(probed)) if index.centres is None else askers[cell] // index.probes
-        offer(space, slice(start, end), piece.places, targets, nearest, resources)
+        tiles.nearest(slice(start, end), targets, piece.places, nearest)
     return probed, [*found[: piece.tier], nearest]

@@ -1,4 +1,4 @@
-"""From an objective and constraints to approximate picks, and how large each step is."""
+"""From a problem to approximate picks, and how large each step is."""
 
 import math
 from collections.abc import Sequence
@@ -6,75 +6,119 @@ from dataclasses import replace
 
 import numpy as np
 
-from handful.api.maximize import expected_size, solve
-from handful.constraints.base import Allowance, Constraint
+from handful.constraints.base import Allowance, Constraint, expected_picks
+from handful.engines.choice import uses_tree
 from handful.engines.queue import Ranking
 from handful.inputs.arrays import Array
-from handful.objectives.base import Modular, Objective
+from handful.objectives.base import Modular, Objective, add_scores, with_scores
+from handful.problem.options import Options
+from handful.problem.problem import Problem
+from handful.runtime.memory import BLOCK_RESULTS, SKETCH, SKETCH_PAIR_BYTES
 from handful.runtime.resources import Resources
 from handful.selection import Selection
-from handful.solvers.approximate.sharded import Sharded
 from handful.solvers.approximate.shortlist import shortlist
-from handful.solvers.approximate.sketch import PAIR_BYTES, sketch
-from handful.solvers.greedy import Tactics
+from handful.solvers.approximate.sketch import sketch
+from handful.solvers.budget import best_greedy
+from handful.solvers.evaluation import evaluate
+from handful.solvers.workers import block_workers, thread_bytes
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
+_EXACT_PAIRS, _EXACT_SIDE = 10**8, 4096  # within either, the exact greedy is the quicker
 _SURPLUS, _LEAST_SURPLUS = 6, 2  # listed rows for each pick
-_LEAST_LISTED, _WORTH_CUTTING = 1500, 0.3
+_LEAST_LISTED, _WORTH_CUTTING = 1500, 0.3  # a list of over this share of the rows has them all
 _REACH = 3  # a target sees as many rows of each tier as would hold this many picks
 _TARGETS_PER_PICK, _LEAST_TARGETS = 1000, 10_000
 
-_ENTRY_BYTES, _ENGINE_BYTES = 240, 8 << 20  # for each listed row and each target, and besides
+
+def approximating_pays(problem: Problem) -> bool:
+    """Whether the approximate search is quicker than the exact greedy, or the only one that can run."""
+    candidates, targets, sides = len(problem.candidates), len(problem.weight), problem.sides
+    if any(side.on_cluster for side in sides.all()):
+        return True
+    if candidates * targets <= _EXACT_PAIRS or min(candidates, targets) <= _EXACT_SIDE:
+        return False
+    if sides.measure.is_precomputed:
+        return False
+    return not uses_tree(sides.part(first := np.zeros(1, int), first).space, candidates, targets)
 
 
-def solve_either(
-    objective: Objective, constraints: Sequence[Constraint], resources: Resources, tactics: Tactics
+def in_blocks(problem: Problem) -> Problem:
+    """The problem for the approximate search, with a constant that takes no pass over the pairs."""
+    sides = problem.sides
+    constant = sides.measure.constant_bound(sides.all(), sides.targets, problem.weight)
+    return replace(problem, in_blocks=True, constant=constant)
+
+
+def solve_approximately(
+    problem: Problem, constraints: Sequence[Constraint], options: Options, resources: Resources
 ) -> Selection:
-    """`solve`; for a `Sharded` objective and any scores, on a sketch, with the picks' true result."""
-    factor, f = objective.terms()[0]
-    if not isinstance(f, Sharded):
-        return solve(objective, constraints, resources, tactics)
-    scores = objective.apart()[1]
-    limits = [constraint.settled(f.eligible()) for constraint in constraints]
-    if k := expected_size(f, limits):
-        listed, graph = _reduce(f, Ranking(factor, scores), limits, k, resources, tactics.seed)
-        graph = factor * graph + Modular(scores[listed])
+    """The greedy's picks on a sketch of the problem, with their true result."""
+    eligible = problem.eligible()
+    ranking = (
+        problem.ranking if len(problem.ranking.score) else Ranking().plus(1.0, np.zeros(problem.n))
+    )
+    limits = [constraint.settled(eligible) for constraint in constraints]
+    if k := expected_picks(eligible, limits):
+        allowed = np.flatnonzero(Allowance(eligible, limits).allowed)
+        plain = replace(_given_as_baseline(problem, resources), candidates=allowed, ranking=ranking)
+        listed, graph = _reduce(plain, limits, k, np.random.default_rng(options.seed), resources)
     else:
-        listed, graph = np.arange(f.n), Modular(scores)
-    picks = solve(graph, [limit.among(listed) for limit in limits], resources, tactics)
+        listed, graph = np.arange(problem.n), Modular(np.zeros(problem.n))
+    graph, limits = (
+        with_scores(graph, ranking.among(listed)),
+        [limit.among(listed) for limit in limits],
+    )
+    picks = best_greedy(graph, limits, options, resources)
     del graph
-    result = objective.evaluate_within(listed[picks.indices], resources)
+    result = add_scores(
+        evaluate(problem, listed[picks.indices], resources), ranking.factor, ranking.score
+    )
     return replace(result, stop_reason=picks.stop_reason, exact=False)
 
 
+def _given_as_baseline(problem: Problem, resources: Resources) -> Problem:
+    if not problem.has_given:
+        return problem
+    covered = evaluate(problem, problem.given[:0], resources).similarities
+    sides = replace(problem.sides, outside=None)
+    return replace(problem, sides=sides, given=problem.given[:0], baseline=covered)
+
+
 def _target_bytes(listed: int, k: int) -> int:
-    return min(math.ceil(_REACH * listed / k), listed) * PAIR_BYTES + _ENTRY_BYTES
+    return min(math.ceil(_REACH * listed / k), listed) * SKETCH_PAIR_BYTES + SKETCH.target
+
+
+def _least_sketch_bytes(problem: Problem, listed: int, k: int) -> int:
+    targets = min(len(problem.weight), 2 * listed + _LEAST_TARGETS)
+    return targets * _target_bytes(listed, k) + SKETCH.of(listed, 0)
+
+
+def least_memory(problem: Problem, k: int) -> int:
+    """The bytes for k picks: the tasks' or the sketch's, which are held in turn."""
+    listed = min(_LEAST_SURPLUS * k, len(problem.candidates))
+    most = max(_least_sketch_bytes(problem, listed, max(k, 1)), thread_bytes(problem, k + 16))
+    return BLOCK_RESULTS.of(*problem.shape) + most
 
 
 def _reduce(
-    f: Sharded,
-    ranking: Ranking,
+    problem: Problem,
     constraints: Sequence[Constraint],
     k: int,
+    rng: np.random.Generator,
     resources: Resources,
-    seed: int,
 ) -> tuple[Array, Objective]:
     """A shortlist for about k picks, and an objective of its rows alone, as large as memory allows."""
-    allowed, rng = Allowance(f.eligible(), constraints).allowed, np.random.default_rng(seed)
-    choices = int(np.count_nonzero(allowed))
-
-    def least_bytes(listed: int) -> int:
-        targets = min(len(f.V), 2 * listed + _LEAST_TARGETS)
-        return targets * _target_bytes(listed, k) + listed * _ENTRY_BYTES + _ENGINE_BYTES
-
-    least = min(_LEAST_SURPLUS * k, choices)
-    spare = f.spare(resources, k, least_bytes(least))
-    size = max(_SURPLUS * k, _LEAST_LISTED)
-    size = choices if size > _WORTH_CUTTING * choices else size
-    while size > least and 2 * least_bytes(size) > spare:
+    resources.memory.require(least_memory(problem, k))
+    spare = resources.memory.left() - BLOCK_RESULTS.of(*problem.shape)
+    choices, size = len(problem.candidates), max(_SURPLUS * k, _LEAST_LISTED)
+    size, least = (
+        choices if size > _WORTH_CUTTING * choices else size,
+        min(_LEAST_SURPLUS * k, choices),
+    )
+    while size > least and 2 * _least_sketch_bytes(problem, size, k) > spare:
         size = max(size * 3 // 4, least)
-    workers = f.workers(resources)
-    listed, leads = shortlist(f, ranking, constraints, allowed, k, size, workers, rng)
+    workers = block_workers(problem, resources)
+    listed, leads = shortlist(problem, constraints, k, size, workers, rng)
 
     # The k leading rows are spread as the picks will be, so a target's nearest few of them reach
     # past any clump of near copies. Without them, no pick would seem to gain from such a clump.
@@ -83,6 +127,6 @@ def _reduce(
         for tier in (np.flatnonzero(leads), np.flatnonzero(~leads))
         if len(tier)
     ]
-    room = spare - len(listed) * _ENTRY_BYTES - _ENGINE_BYTES
-    targets = min(max(_TARGETS_PER_PICK * k, _LEAST_TARGETS), room // _target_bytes(len(listed), k))
-    return listed, sketch(f, listed, tiers, max(targets, len(listed) + 1000), workers, rng)
+    fitting = (spare - SKETCH.of(len(listed), 0)) // _target_bytes(len(listed), k)
+    targets = min(max(_TARGETS_PER_PICK * k, _LEAST_TARGETS), fitting)
+    return listed, sketch(problem, listed, tiers, max(targets, len(listed) + 1000), workers, rng)

@@ -12,23 +12,18 @@ from handful.solvers.optimum.core import Core
 from handful.solvers.optimum.swaps import Optimum
 
 
-def _regions(count: int, one: Array, other: Array) -> Array:
-    """For each of `count` nodes, the lowest node that these links join it to."""
-    region = np.arange(count)
-    while (apart := region[one] != region[other]).any():
-        ends = region[one[apart]], region[other[apart]]
-        np.minimum.at(region, np.maximum(*ends), np.minimum(*ends))
-        while (region[region] != region).any():
-            region = region[region]
-    return region
-
-
 def cross(core: Core, ours: Optimum, theirs: Optimum) -> Array | None:
     """Our set with the regions where theirs is better, if there are any that the quotas allow."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     count = len(core.bonus) + 1  # the last stands for no pick
     change = np.bincount(theirs.picks, minlength=count) - np.bincount(ours.picks, minlength=count)
     leaves, joins = change[ours.served_by] < 0, change[theirs.served_by] > 0
-    region = _regions(count, ours.served_by[leaves & joins], theirs.served_by[leaves & joins])
+    links = ours.served_by[leaves & joins], theirs.served_by[leaves & joins]
+    region = connected_components(
+        coo_array((np.ones(len(links[0])), links), (count, count)), False
+    )[1]
     concerned = region[np.where(leaves, ours.served_by, theirs.served_by)]
     cost = np.bincount(
         concerned, (leaves | joins) * core.weight * (theirs.losses - ours.losses), count

@@ -1,77 +1,62 @@
 """`select(..., refine=True)`, and how any search starts from an objective."""
 
-import copy
-import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from handful.constraints.base import Constraint, Size
-from handful.constraints.quotas import as_quotas
-from handful.engines.base import Problem
-from handful.engines.queue import Ranking
-from handful.inputs import checks
-from handful.objectives.base import Objective, Sum
+from handful.constraints.quotas import Quotas, as_quotas
+from handful.engines.queue import BY_GAIN
+from handful.inputs.arrays import Array
+from handful.objectives.base import with_scores
 from handful.objectives.facility_location import FacilityLocation
+from handful.problem.options import DEFAULT_OPTIONS, Options
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers.greedy import greedy
-from handful.solvers.optimum.search import Search, least_memory
+from handful.solvers.optimum.search import OptimumSearch, own_memory
 
 
-def deadline(time_limit: float | None) -> float:
-    """When a search that starts now must stop, on the monotonic clock."""
-    return (
-        math.inf
-        if time_limit is None
-        else time.monotonic() + checks.positive(time_limit, "time_limit", or_zero=True)
-    )
+def least_memory(f: FacilityLocation, shape: tuple[int, int]) -> int:
+    """The bytes that a search needs, on f or on a part of it with this shape."""
+    return f.least_memory(shape) + own_memory(shape)
 
 
-def require_memory(f: FacilityLocation, resources: Resources) -> None:
-    """Refuse, before any work, a limit with no room for a search."""
-    resources.require(least_memory(f.space, len(f.candidates), resources.threads))
-
-
-def uncovered(f: FacilityLocation, resources: Resources) -> Problem:
-    """The problem, with the given rows' coverage in its losses."""
-    with resources.share() as own:
-        state = f.start(Ranking(), own)
-        state.top(state.engine)  # from all the candidates, before any search narrows them
-        return replace(state.problem, loss=state.engine.outcome()[0])
+def start_search(
+    f: FacilityLocation, quotas: Quotas, picks: Array, options: Options, resources: Resources
+) -> OptimumSearch:
+    """A search from these picks, in which the given rows' coverage is part of the starting losses."""
+    state, (factor, scores, _) = f.start(BY_GAIN, resources), f.problem.ranking
+    state.constant()  # from all the candidates, before the search narrows them
+    start = replace(state.start, loss=state.engine.outcome()[0])
+    del state
+    bonus = scores / factor if len(scores) else np.zeros(f.n)
+    return OptimumSearch(start, f.eligible(), bonus, quotas, picks, options, resources)
 
 
 def refined(
-    objective: Objective,
+    f: FacilityLocation,
     constraints: Sequence[Constraint],
     picks: Selection,
+    options: Options,
     resources: Resources,
-    stop: float,
 ) -> Selection:
     """A set of as many rows that is at least as good, in its own greedy order."""
-    ((factor, f),), scores = objective.apart()
-    assert isinstance(f, FacilityLocation)
-    quotas = as_quotas([*constraints, Size(len(picks))], f.eligible())
-    if not factor or not f.weight.any() or not 1 < len(picks) < f.eligible().sum():
+    problem, eligible = f.problem, f.eligible()
+    if (
+        not problem.ranking.factor
+        or not problem.weight.any()
+        or not 1 < len(picks) < eligible.sum()
+    ):
         return picks
-    rows = Search(
-        uncovered(f, resources),
-        f.eligible(),
-        scores / factor,
-        quotas,
-        picks.indices,
-        resources,
-        stop,
-    ).refine()
+    quotas = as_quotas([*constraints, Size(len(picks))], eligible)
+    rows = start_search(f, quotas, picks.indices, options, resources).refine()
     if rows is picks.indices:
         return picks
-    among: FacilityLocation = copy.copy(f)
-    among.candidates = np.union1d(rows, f.owned)
-    terms = [(c, among if term is f else term) for c, term in objective.terms()]
-    return replace(
-        greedy(Sum(terms), [Size(len(rows))], resources),
-        stop_reason=picks.stop_reason,
-        exact=picks.exact,
+    only_these = replace(
+        problem, candidates=np.union1d(rows, problem.given), constant=f.constant(resources)
     )
+    objective = with_scores(FacilityLocation.of(only_these), problem.ranking)
+    ordered = greedy(objective, [Size(len(rows))], DEFAULT_OPTIONS, resources)
+    return replace(ordered, stop_reason=picks.stop_reason, exact=picks.exact)

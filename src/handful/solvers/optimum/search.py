@@ -9,128 +9,129 @@ import numpy as np
 
 from handful.constraints.quotas import Quotas
 from handful.engines import choice
-from handful.engines.base import Engine, Problem
-from handful.inputs.arrays import Array
+from handful.engines.base import Engine, EngineInput
+from handful.inputs.arrays import Array, shuffled
+from handful.problem.options import Options
+from handful.runtime.memory import CORE_PAIR_BYTES, OPTIMUM_SEARCH, Ledger
 from handful.runtime.resources import Resources
-from handful.similarities.space import Space, shuffled
 from handful.solvers.optimum.ascent import Ascent
 from handful.solvers.optimum.core import PAIR, Core, list_by_target
 from handful.solvers.optimum.crossing import cross
 from handful.solvers.optimum.swaps import improve
+from handful.tiles import choice as tiles
 
 # Tuned on OR-Library's and TSPLIB's p-median instances, with benchmarks/optimum.py.
 _PAIRS_PER_TARGET, _LEAST_PAIRS = 150, 1_000_000
 _FEWEST_PER_TARGET, _MOST_PER_TARGET = 24, 600  # the most is spent to save passes over all pairs
 _DEPTH = 5.5  # the picks that a target's list holds, on average
-_PAIR_BYTES = 26
 _STEPS, _STEPS_BETWEEN_SWAPS = 150, 50
 _SMALL = 2000  # with so few targets, steps are cheap and the optimum itself is in reach
 _CLOSE = 5e-4  # refining stops within this share of the bound
-_STRIDES = (0.06, 0.002)
+_STRIDES = (0.06, 0.002)  # the first and last step of a round, as shares of each price's reach
 _ROUNDS = 8
-_KEPT_MARGIN = 0.5
+_KEPT_MARGIN = 0.5  # of a row that violated a core's bound, from one round to the next
 
 
-def _row_bytes(space: Space) -> int:
-    return 100 * space.shape[0] + 200 * space.shape[1]
+def own_memory(shape: tuple[int, int]) -> int:
+    """The bytes that a search needs beside an engine: its own arrays, and the smallest useful core."""
+    return OPTIMUM_SEARCH.of(*shape) + CORE_PAIR_BYTES * _FEWEST_PER_TARGET * shape[1]
 
 
-def least_memory(space: Space, candidates: int, threads: int) -> int:
-    """The bytes that a search needs: an engine's, its own arrays, and the smallest useful core."""
-    pairs = _PAIR_BYTES * _FEWEST_PER_TARGET * space.shape[1]
-    return choice.least_memory(space, candidates, threads) + _row_bytes(space) + pairs
-
-
-class Search:
+class OptimumSearch:
     """`picks` is the best set so far, `loss` its summed loss, and `bound` the least that any can have.
 
-    Scores count as negative losses. The problem's losses are those before any pick.
+    Each row's bonus counts as a negative loss. `start` has the losses before any pick.
     """
 
     def __init__(
         self,
-        problem: Problem,
+        start: EngineInput,
         eligible: Array,
         bonus: Array,
         quotas: Quotas,
         picks: Array,
+        options: Options,
         resources: Resources,
-        deadline: float,
     ) -> None:
-        self.problem, self.eligible, self.bonus, self.quotas = problem, eligible, bonus, quotas
-        self.resources, self.deadline = resources, deadline
-        self.held = _row_bytes(problem.space)
-        on_tree = choice.tree_space(problem.space, len(problem.candidates))
-        if not on_tree:  # once, for all the engines to come
-            self.problem = replace(
-                problem, space=problem.space.cached(resources.room(1 << 62) // 8)
-            )
-        self.rng = np.random.default_rng(0)
-        self.picks, self.bound = picks, -math.inf
+        self.start, self.eligible, self.bonus, self.quotas = start, eligible, bonus, quotas
+        self.resources = resources.reserve(OPTIMUM_SEARCH.of(*start.space.shape))
+        self.deadline, self.rng = options.deadline, np.random.default_rng(options.seed)
+        self.picks, self.is_small = picks, len(start.loss) <= _SMALL
+        self._divide_memory()
         self.nearest, self.radius = self._survey(picks)
-        self.loss = self._total(self.nearest, picks)
+        self.loss, self.bound = self._total(self.nearest, picks), -math.inf
+        self._guess_prices()
+        self.margins: Array | None = None  # by how much each row's profit earns it a place
+        self.popular, self.violations = picks[:0], np.zeros(len(eligible))
+        self.is_complete, self.core_bound = False, -math.inf  # whether the core had every candidate
+
+    def _divide_memory(self) -> None:
+        """A third of the spare memory is for the tiles, which all rounds share, and the rest for the core."""
+        space, targets = self.start.space, len(self.start.loss)
+        least = (
+            choice.least_memory(space, space.shape) + CORE_PAIR_BYTES * _FEWEST_PER_TARGET * targets
+        )
+        spare = max(self.resources.memory.left() - least, 0)
+        on_tree = choice.uses_tree(space, len(self.start.candidates), targets)
+        if not on_tree:
+            share = Ledger(tiles.least_memory(space) + spare // 3)
+            self.start = replace(
+                self.start, tiles=tiles.open_tiles(space, self.resources.with_memory(share))
+            )
+        affordable = _FEWEST_PER_TARGET * targets + spare * 2 // 3 // CORE_PAIR_BYTES
+        everyone = int(_DEPTH * self.eligible.sum() * targets / len(self.picks))
+        most = _PAIRS_PER_TARGET if on_tree else _MOST_PER_TARGET
+        self.takes_everyone = everyone <= min(max(_LEAST_PAIRS, most * targets), affordable)
+        wanted = 2 * everyone if self.takes_everyone else _PAIRS_PER_TARGET * targets
+        self.most_pairs = min(max(_LEAST_PAIRS, wanted), affordable)
+
+    def _guess_prices(self) -> None:
+        """Each price starts a little above its target's loss, and moves in steps of its `reach`."""
         gap = self.radius - self.nearest
         self.unit = max(float(np.median(gap[gap > 0])), 1e-3 * gap.mean()) if gap.any() else 1.0
         self.reach = gap + 0.2 * self.unit
         self.prices = self.nearest + 0.2 * gap
-        self.margins: Array | None = None  # by how much each row's profit earns it a place
-        self.popular, self.spoiled = picks[:0], np.zeros(len(eligible))
-        self.is_small = len(gap) <= _SMALL
-        self.is_complete, self.core_bound = False, -math.inf  # whether the core had every candidate
-        spare = resources.room(1 << 62) - least_memory(
-            problem.space, len(problem.candidates), resources.threads
-        )
-        affordable = _FEWEST_PER_TARGET * len(gap) + max(spare, 0) * 2 // 3 // _PAIR_BYTES
-        everyone = int(_DEPTH * eligible.sum() * len(gap) / len(picks))
-        most = _PAIRS_PER_TARGET if on_tree else _MOST_PER_TARGET
-        self.takes_everyone = everyone <= min(max(_LEAST_PAIRS, most * len(gap)), affordable)
-        wanted = 2 * everyone if self.takes_everyone else _PAIRS_PER_TARGET * len(gap)
-        self.most_pairs = min(max(_LEAST_PAIRS, wanted), affordable)
 
-    def _engine(self, loss: Array, rows: Array, resources: Resources) -> Engine:
-        return choice.start_engine(
-            replace(self.problem, candidates=np.sort(rows), loss=loss), resources
-        )
+    def _engine(self, loss: Array, rows: Array, reserved: int = 0) -> Engine:
+        start = replace(self.start, candidates=np.sort(rows), loss=loss)
+        return choice.start_engine(start, self.resources.reserve(reserved))
 
     def _total(self, losses: Array, picks: Array) -> float:
-        return float((self.problem.weight * losses).sum() - self.bonus[picks].sum())
+        return float((self.start.weight * losses).sum() - self.bonus[picks].sum())
 
     def _survey(self, picks: Array) -> tuple[Array, Array]:
         """Each target's loss to its pick, and a loss within which it has at least three picks."""
         losses = []
         for part in np.array_split(shuffled(picks), min(3, len(picks))):
-            with self.resources.share(reserve=self.held) as resources:
-                engine = self._engine(self.problem.loss, part, resources)
-                engine.add_all(part)
-                losses.append(engine.outcome()[0])
+            engine = self._engine(self.start.loss, part)
+            engine.add_all(part)
+            losses.append(engine.outcome()[0])
+            del engine  # before the next one starts
         return np.min(losses, axis=0), np.max(losses, axis=0)
 
     def _price(self) -> None:
         """Find every candidate's profit, and with that a bound."""
         rows = np.flatnonzero(self.eligible)
-        prices = np.clip(self.prices, self.problem.least, self.problem.loss)
-        with self.resources.share(reserve=self.held) as resources:
-            profits = self.bonus.copy()
-            profits[self.problem.candidates] += self._engine(
-                prices, self.problem.candidates, resources
-            ).bounds()
+        prices = np.clip(self.prices, self.start.min_loss, self.start.loss)
+        profits = self.bonus.copy()
+        profits[self.start.candidates] += self._engine(prices, self.start.candidates).bounds()
         chosen = self.quotas.first_full_set(rows[np.argsort(-profits[rows], kind="stable")])
-        terms = np.append(self.problem.weight * prices, -profits[chosen])
+        terms = np.append(self.start.weight * prices, -profits[chosen])
         self.bound = max(self.bound, math.fsum(terms) - 1e-14 * float(np.abs(terms).sum()))
         margins = np.zeros(len(profits))
         margins[rows] = self.quotas.margins(rows, profits)
-        # Prices drift back up wherever the core lacks rows, so a row that once spoiled a core's
+        # Prices drift back up wherever the core lacks rows, so a row that once violated a core's
         # bound keeps part of its claim to be in the next ones.
-        np.maximum(margins, _KEPT_MARGIN * self.spoiled, out=margins, where=self.spoiled > 0)
+        np.maximum(margins, _KEPT_MARGIN * self.violations, out=margins, where=self.violations > 0)
         self.margins = margins
         if self.core_bound > -math.inf:
-            self.spoiled = margins
+            self.violations = margins
 
     def _by_promise(self) -> Array:
         """The picks, then the prices' recent choices, then the rest by a lottery weighted by merit."""
         rows = self.rng.permutation(np.flatnonzero(self.eligible))
         merits = [] if self.margins is None else [-self.margins[rows]]
-        if merits and (own := self.problem.space.own_loss) is not None:  # nearness to a pick
+        if merits and (own := self.start.space.own_loss) is not None:  # nearness to a pick
             merits.append((self.nearest[rows] - own) / (self.radius[rows] - own + 1e-9 * self.unit))
         if merits:
             places = [
@@ -145,45 +146,49 @@ class Search:
 
     def _core(self) -> tuple[Array, Core, Array] | None:
         """The core's rows, the core, and the highest price that its lists can vouch for."""
-        problem, rows = self.problem, self._by_promise()
+        start, rows = self.start, self._by_promise()
         gap = self.radius - self.nearest
         radius = np.maximum(self.radius + 1e-6 * self.unit, self.prices + 0.2 * self.reach)
         if len(self.picks) < 8:
             radius = radius + 10 * self.reach
-        radius = np.minimum(radius, problem.loss)
-        # Losses are taken from each target's present one, so float32 holds the differences that matter.
-        pairs, ends = np.empty(self.most_pairs, PAIR), [0]
-        with self.resources.share(reserve=self.held + pairs.nbytes) as resources:
-            engine = self._engine(radius, problem.candidates, resources)
-            if self.takes_everyone:
-                engine.gather()
-            listed = engine.live_pairs(rows)
-            while self.in_time() and (
-                batch := list(islice(listed, max(1, len(rows) // 64 if self.takes_everyone else 1)))
-            ):
-                after = ends[-1] + np.cumsum([len(targets) for targets, _ in batch])
-                if after[-1] > len(pairs):
-                    break
-                targets, losses = map(np.concatenate, zip(*batch, strict=True))
-                mine = pairs[ends[-1] : after[-1]]
-                mine["other"] = targets
-                mine["loss"] = np.maximum((losses - self.nearest.take(targets)) / self.unit, -1e30)
-                ends += after.tolist()
-        start, pairs = np.array(ends), pairs[: ends[-1]]
-        if len(rows := rows[: len(start) - 1]) <= len(self.picks) or not self.in_time():
+        radius = np.minimum(radius, start.loss)
+        ends, pairs = self._list_pairs(rows, radius)
+        if len(rows := rows[: len(ends) - 1]) <= len(self.picks) or not self.in_time():
             return None
-        beyond = np.maximum(np.minimum(radius + 0.5 * gap, problem.loss), radius)
-        weight = problem.weight.mean()
+        beyond = np.maximum(np.minimum(radius + 0.5 * gap, start.loss), radius)
+        weight = start.weight.mean()
         core = Core(
-            start,
+            ends,
             pairs,
-            *list_by_target(start, pairs, len(radius)),
-            problem.weight / weight,
+            *list_by_target(ends, pairs, len(radius)),
+            start.weight / weight,
             np.minimum((beyond - self.nearest) / self.unit, 1e30).astype(np.float32),
             self.bonus[rows] / (weight * self.unit),
             self.quotas._replace(group=self.quotas.group[rows]),
         )
         return rows, core, (radius - self.nearest) / self.unit
+
+    def _list_pairs(self, rows: Array, radius: Array) -> tuple[Array, Array]:
+        """The pairs within the radius, of as many of the rows as fit, and where each row's end."""
+        pairs, ends = np.empty(self.most_pairs, PAIR), [0]
+        engine = self._engine(radius, self.start.candidates, pairs.nbytes)
+        if self.takes_everyone:
+            engine.store_live_pairs()
+        listed, at_once = (
+            engine.live_pairs(rows),
+            max(1, len(rows) // 64 if self.takes_everyone else 1),
+        )
+        while self.in_time() and (batch := list(islice(listed, at_once))):
+            after = ends[-1] + np.cumsum([len(targets) for targets, _ in batch])
+            if after[-1] > len(pairs):
+                break
+            targets, losses = map(np.concatenate, zip(*batch, strict=True))
+            new = pairs[ends[-1] : after[-1]]
+            new["other"] = targets
+            # Losses are taken from each target's present one, so float32 holds the differences.
+            new["loss"] = np.maximum((losses - self.nearest.take(targets)) / self.unit, -1e30)
+            ends += after.tolist()
+        return np.array(ends), pairs[: ends[-1]]
 
     def in_time(self) -> bool:
         """Whether the deadline is still ahead."""
@@ -204,7 +209,7 @@ class Search:
         )
         best = improve(core, np.arange(len(self.picks)), self.in_time) if swaps else None
         steps = _STEPS * (4 if self.is_small else 1)
-        scale, base = self.unit * self.problem.weight.mean(), self.problem.weight @ self.nearest
+        scale, base = self.unit * self.start.weight.mean(), self.start.weight @ self.nearest
         strides = np.geomspace(_STRIDES[0] / (1 + number), _STRIDES[1] / (1 + number), steps)
         for step, stride in enumerate(strides, 1):
             if not self.in_time():
@@ -237,7 +242,7 @@ class Search:
         return True
 
     def _share(self, difference: float) -> float:
-        return difference / (abs(float(self.problem.weight @ self.nearest)) or 1.0)
+        return difference / (abs(float(self.start.weight @ self.nearest)) or 1.0)
 
     def _is_close(self, gap: float) -> bool:
         """Whether refining may stop. With few picks or few targets, it aims at the optimum."""

@@ -1,57 +1,19 @@
 """The same tasks on a Dask cluster, whose scheduler places them and reruns any that are lost."""
 
 import math
-import shutil
-import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from handful.inputs.arrays import Array
-from handful.runtime.extras import require
+from handful.inputs.data import Data, as_floats, quiet_about_large_graphs
+from handful.problem.problem import Problem, Sides
+from handful.runtime.cluster import dask, distributed
 from handful.runtime.resources import Resources
-from handful.solvers.approximate.workers import Part, Task, Workers, as_floats
-
-dask, distributed = require("dask", "dask"), require("distributed", "dask")
-
-
-@contextmanager
-def connected(address: str) -> Iterator[None]:
-    """With the scheduler at this address as the current one."""
-    with closing(distributed.Client(address)):
-        yield
-
-
-def has_client() -> bool:
-    """Whether there is a cluster to run on."""
-    try:
-        distributed.Client.current()
-    except ValueError:
-        return False
-    return True
-
-
-def spooled(X: Any) -> Array:
-    """A Dask array's rows in a memory-mapped temporary file, which goes when the array does."""
-    if (free := shutil.disk_usage(tempfile.gettempdir()).free) < X.nbytes:
-        raise ValueError(
-            f"With no cluster, the rows are copied to {tempfile.gettempdir()}. They take "
-            f"{X.nbytes:,} bytes, and {free:,} are free. Set TMPDIR to a larger disk."
-        )
-    with tempfile.TemporaryFile() as file:
-        rows = np.memmap(file, X.dtype, "w+", shape=X.shape)
-    X.store(rows, lock=False, scheduler="threads")
-    return rows
-
-
-def task_memory() -> int:
-    """What the smallest worker can spare for each of its threads, beside the blocks that it holds."""
-    workers = distributed.Client.current().scheduler_info(n_workers=-1)["workers"].values()
-    shares = [one["memory_limit"] // 4 // one["nthreads"] for one in workers if one["memory_limit"]]
-    return int(min(shares, default=1 << 62))
+from handful.solvers.workers import Task, Workers
 
 
 class DaskWorkers(Workers):
@@ -64,11 +26,7 @@ class DaskWorkers(Workers):
         tasks: Sequence[Task],
         across: Sequence[Task] = ((),),
     ) -> list[Any]:
-        items = {id(item): item for task in (*tasks, *across) for item in task}
-        lazy = _blocks([item for item in items.values() if isinstance(item, Part)])
-        lazy |= {
-            key: dask.delayed(x, traverse=False) for key, x in items.items() if key not in lazy
-        }
+        lazy = _delayed({id(item): item for task in (*tasks, *across) for item in task})
         turn = dask.delayed(_turn)
         results: list[Any] = []
         for number, task in enumerate(tasks):
@@ -84,8 +42,7 @@ class DaskWorkers(Workers):
     def _gather(self, stage: str, lazy: list[Any]) -> list[Any]:
         """The results of some delayed calls. The first error ends them all."""
         client = distributed.Client.current()
-        # The graph holds row numbers and weights, and no rows.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+        with quiet_about_large_graphs():
             futures = client.compute(lazy)
         results = {}
         try:
@@ -118,16 +75,39 @@ def _take(array: Any, rows: Array) -> Any:
     return array[rows[order]][np.argsort(order)]
 
 
-def _blocks(parts: list[Part]) -> dict[int, Any]:
-    """Each part as a delayed array, by its id. All the parts of an array move in one shuffle."""
+def _delayed(items: dict[int, Any]) -> dict[int, Any]:
+    """The tasks' arguments as delayed values, by their ids. Rows are fetched where the task runs."""
+    problems = [item for item in items.values() if isinstance(item, Problem)]
+    rows = [item for item in items.values() if isinstance(item, Data)]
+    lazy = _blocks(
+        {id(data): data for data in rows + [side for p in problems for side in p.sides.all()]}
+    )
+    for problem in problems:
+        sides = problem.sides
+        shell = dask.delayed((replace(problem, sides=None), sides.measure), traverse=False)  # type: ignore[arg-type]
+        arrays = [lazy.get(id(side)) for side in (sides.X, sides.V, sides.outside)]
+        lazy[id(problem)] = dask.delayed(_with_rows)(shell, *arrays)
+    return {
+        key: lazy[key] if key in lazy else dask.delayed(item, traverse=False)
+        for key, item in items.items()
+    }
+
+
+def _with_rows(shell: tuple[Problem, Any], *arrays: Any) -> Problem:
+    problem, measure = shell
+    return replace(problem, sides=Sides(measure, *arrays).map(Data))
+
+
+def _blocks(parts: dict[int, Data]) -> dict[int, Any]:
+    """Each part as a delayed array. All the parts of an array move in one shuffle."""
     blocks: dict[int, Any] = {}
-    for array in {id(part.array): part.array for part in parts}.values():
-        own = [part for part in parts if part.array is array]
-        if dask.is_dask_collection(array):
-            taken = _take(array, np.concatenate([part.rows for part in own]))
+    for array in {id(part.array): part.array for part in parts.values()}.values():
+        own = [part for part in parts.values() if part.array is array]
+        if own[0].on_cluster:
+            taken = _take(array, np.concatenate([part[:].numbers for part in own]))
             cut = taken.rechunk((tuple(map(len, own)), -1), method="tasks")
             lazy = as_floats(cut).to_delayed().ravel()
         else:
-            lazy = [dask.delayed(as_floats(array[part.rows])) for part in own]
+            lazy = [dask.delayed(part.load()) for part in own]
         blocks.update(zip(map(id, own), lazy, strict=True))
     return blocks

@@ -1,0 +1,39 @@
+"""One facility location, with its scores already in the gains' units: exact, refined or approximate."""
+
+from collections.abc import Sequence
+
+from handful.constraints.base import Constraint
+from handful.objectives.base import with_scores
+from handful.objectives.facility_location import FacilityLocation
+from handful.problem.options import Options
+from handful.problem.problem import Problem
+from handful.runtime.resources import Resources
+from handful.selection import Selection
+from handful.solvers.approximate import solving as approximate
+from handful.solvers.budget import best_greedy
+from handful.solvers.optimum import refining
+
+
+def solve_single(
+    problem: Problem, constraints: Sequence[Constraint], options: Options, resources: Resources
+) -> Selection:
+    """The greedy's picks, or the approximate search's, improved by swaps if the options say so."""
+    if problem.in_blocks:
+        return approximate.solve_approximately(problem, constraints, options, resources)
+    f = FacilityLocation.of(problem).prepared(None, options)
+    if options.refine:
+        resources.memory.require(refining.least_memory(f, problem.shape))
+    picks = best_greedy(with_scores(f, problem.ranking), constraints, options, resources)
+    return refining.refined(f, constraints, picks, options, resources) if options.refine else picks
+
+
+def least_memory(problem: Problem, k: int, options: Options) -> int:
+    """The bytes that `solve_single` needs for about k picks."""
+    if problem.in_blocks:
+        return approximate.least_memory(problem, k)
+    return exact_memory(FacilityLocation.of(problem), options, problem.shape)
+
+
+def exact_memory(f: FacilityLocation, options: Options, shape: tuple[int, int]) -> int:
+    """The bytes that the greedy, and any refining, need for a part of f that has this shape."""
+    return refining.least_memory(f, shape) if options.refine else f.least_memory(shape)

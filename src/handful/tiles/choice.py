@@ -1,0 +1,35 @@
+"""Which back end serves a space."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from handful.runtime.resources import Resources
+from handful.similarities.space import Space
+from handful.tiles.blocks import ONE_TASK, ExactTiles, thread_bytes
+from handful.tiles.floats import DifferenceTiles, ProductTiles
+from handful.tiles.protocol import Tiles
+
+BACK_ENDS: dict[str, Callable[[Any, Resources, int], Tiles]] = {
+    "exact": ExactTiles,
+    "products": ProductTiles,
+    "differences": DifferenceTiles,
+}
+
+
+def least_memory(space: Space) -> int:
+    """The bytes that a space and its tiles need on one thread."""
+    return space.nbytes + thread_bytes(space)
+
+
+def open_tiles(space: Space, resources: Resources) -> Tiles:
+    """The space's tiles. They take what speeds them up, and leave over a third of the memory."""
+    n, m = space.shape
+    resources = resources.fitting(space.nbytes, thread_bytes(space))
+    if resources.threads < (os.cpu_count() or 1) or n * m > ONE_TASK:
+        resources.keep_blas_serial()
+    least = space.nbytes + resources.threads * thread_bytes(space)
+    spare = resources.memory.left(least + 24 * n * m + (n + m) * space.row_bytes)
+    tiles = BACK_ENDS[space.back_end](space, resources, spare - least)
+    tiles.nbytes += space.nbytes
+    return tiles

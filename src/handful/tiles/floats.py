@@ -1,0 +1,200 @@
+"""Tiles of dense vectors in float32 or float64: from BLAS's products, or coordinate by coordinate."""
+
+from typing import Any
+
+import numpy as np
+
+from handful.inputs.arrays import Array, Rows, chunks, count, numbers, scattered
+from handful.runtime.compiled.jit import kernel
+from handful.runtime.compiled.lanes import WIDTH, fma, like, load, padded, store, total, widen
+from handful.runtime.resources import Resources
+from handful.similarities import formula as formulas
+from handful.similarities.dense import Dense, native
+from handful.similarities.formula import Formula, accumulate, loss, losses_at, shrinkage
+from handful.tiles.blocks import BlockTiles
+from handful.tiles.protocol import Neighbours
+
+Centred = tuple[Array, Array]
+"""Centred rows, and each one's term in `_from_products`."""
+
+_BLUR = 200  # a separation this many times its margin is right to 2%, with errors on both sides
+
+
+@kernel
+def _shift(X: Array, scale: Array, centre: Array, out: Array, squares: Array) -> None:
+    """out = X · scale - centre, with each row's Σ x²."""
+    body = X.shape[1] - X.shape[1] % WIDTH
+    for i in range(len(X)):
+        lanes = widen(0.0)
+        for j in range(0, body, WIDTH):
+            x = widen(load(X, (i, j))) * scale[i] - load(centre, j)
+            store(out, (i, j), x)
+            lanes = fma(x, x, lanes)
+        squares[i] = total(lanes)
+        for j in range(body, X.shape[1]):
+            y = X[i, j] * scale[i] - centre[j]
+            out[i, j] = y
+            squares[i] += y * y
+
+
+@kernel
+def _from_products(formula: Formula, tile: Array, a_terms: Array, v_terms: Array) -> None:
+    """Turn a tile of ⟨a, v⟩ into losses. `FloatTiles._centred` put the rounding margin in the terms."""
+    for i in range(len(tile)):
+        for j in range(0, len(v_terms), WIDTH):
+            product, v_term = load(tile, (i, j)), load(v_terms, j)
+            if formula.geometry == formulas.PRODUCT:
+                size = fma(v_term, a_terms[i], abs(product))
+                u = -size * size
+            else:
+                u = max(fma(product, -2.0, v_term + a_terms[i]), 0.0)
+            store(tile, (i, j), loss(formula, u))
+
+
+@kernel
+def _from_differences(
+    formula: Formula, A: Array, V: Array, epsilon: float, shrink: float, turned: Array, tile: Array
+) -> None:
+    """Fill a tile coordinate by coordinate, for the geometries that BLAS cannot do."""
+    for first in range(0, len(V), WIDTH):
+        for lane in range(min(WIDTH, len(V) - first)):
+            for j in range(V.shape[1]):
+                turned[j, lane] = V[first + lane, j]
+        for i in range(len(A)):
+            u = like(tile, 0.0)
+            for j in range(A.shape[1]):
+                a = like(tile, A[i, j])
+                size = fma(abs(a), -2 * epsilon, abs(load(turned, (j, 0)) - a))
+                u = accumulate(formula, u, max(size, 0.0))
+            store(tile, (i, first), loss(formula, u * shrink))
+
+
+def _is_mapped(X: Any) -> bool:
+    while isinstance(X, np.ndarray) and not isinstance(X, np.memmap):
+        X = X.base
+    return X is not None and type(X).__name__ in ("memmap", "mmap")
+
+
+class FloatTiles(BlockTiles):
+    """Rows are centred, once if a third of the memory holds them, and otherwise for each tile."""
+
+    space: Dense
+
+    def __init__(self, space: Dense, resources: Resources, spare: int) -> None:
+        self.centre = space.centre()
+        if space.dtype != np.float64 and self._needs_float64(space):
+            space = space.in_precision(np.float64)
+        held, self._sides = space.cells * space.dtype.itemsize, None
+        holds_rows = held <= spare // 3 and not (_is_mapped(space.A) or _is_mapped(space.V))
+        if (
+            holds_rows
+            and space.vectors is None
+            and held + space.cells * space.lossless.itemsize <= spare // 3
+        ):
+            space = space.with_vectors()
+        super().__init__(space, resources, spare)
+        # A sum of d products is off by at most d ε ‖a‖ ‖v‖ / 2 (Higham, Accuracy and Stability of
+        # Numerical Algorithms, §3.1). Centring and the profile add a few more roundings.
+        self.epsilon = float(np.finfo(self.dtype).eps)
+        self.margin = (space.dimensions / 2 + 8) * self.epsilon
+        # Twice float32's margin, for rows that are each within 3 diameters of the centre.
+        self.far_share = (
+            0.99 if space.formula.profile == formulas.ARC else 1 - 2e-6 * (space.dimensions + 16)
+        )
+        if holds_rows:
+            candidates = self._centre_all(space.A, space.a_scale)
+            targets = candidates if space.symmetric else self._centre_all(space.V, space.v_scale)
+            self._sides, self.wide_tiles = {"A": candidates, "V": targets}, True
+            self.nbytes += held + space.nbytes
+
+    def _needs_float64(self, space: Dense) -> bool:
+        return False
+
+    def _centred(self, X: Array, scale: Array, out: Array) -> Array:
+        """Write the centred rows, and return their terms, which give the margin away."""
+        squares, tiny = np.empty(len(scale)), float(np.finfo(self.dtype).tiny)
+        _shift(native(X, self.space.lossless), scale, self.centre, out, squares)
+        if self.space.geometry.of_differences:
+            return ((squares + (scale == 0)) * (1 - self.margin) - tiny).astype(self.dtype)
+        return (np.maximum(np.sqrt(self.margin * squares), 2 * tiny**0.25) * (scale > 0)).astype(
+            self.dtype
+        )
+
+    def _centre_all(self, X: Array, scale: Array) -> Centred:
+        out = np.empty(X.shape, self.dtype)
+        parts = [slice(None)] if self.space.vectors else chunks(X)
+        return out, np.concatenate(
+            [self._centred(X[rows], scale[rows], out[rows]) for rows in parts]
+        )
+
+    def rows(self, side: str, rows: Rows) -> Centred:
+        """Some of the candidates ("A") or of the targets ("V")."""
+        if self._sides and isinstance(rows, slice):
+            return self._sides[side][0][rows], self._sides[side][1][rows]
+        space, height = self.space, count(rows)
+        out = self.buffer(side, height * space.dimensions, self.dtype).reshape(height, -1)
+        if self._sides:
+            X, terms = self._sides[side]
+            return X.take(numbers(rows), axis=0, out=out, mode="clip"), terms[
+                rows
+            ]  # "raise" makes a copy
+        X, scale = (space.A, space.a_scale) if side == "A" else (space.V, space.v_scale)
+        return out, self._centred(X[rows], scale[rows], out)
+
+    def nearest(self, candidates: slice, targets: Rows, names: Array, found: Neighbours) -> None:
+        self.space = self.space.with_vectors()  # for the pairs that the tiles blur
+        super().nearest(candidates, targets, names, found)
+
+    def farthest_among(self, candidates: Array, targets: Array) -> float:
+        if len(candidates) > 4:  # float64 tiles are right to 13 digits about which row it is
+            finer = type(self)(self.space.in_precision(np.float64), self.resources, 0)
+            losses = finer.tile(candidates, targets)[:, : len(targets)]
+            candidates = candidates[[losses.max(axis=1).argmax()]]
+        return super().farthest_among(candidates, targets)
+
+
+class ProductTiles(FloatTiles):
+    """‖a - v‖² = ‖a‖² + ‖v‖² - 2⟨a, v⟩, with the products from BLAS."""
+
+    def _needs_float64(self, space: Dense) -> bool:
+        """Whether many rows are so much nearer to each other than to the centre that float32 is blind."""
+        if not space.geometry.of_differences or min(space.shape) < 1000:
+            return False
+        rows = scattered(128, space.shape[1])
+        X = space.V[rows] * space.v_scale[rows, None] - self.centre
+        squares = np.einsum("ij,ij->i", X, X)
+        u = squares[:, None] + squares - 2 * X @ X.T
+        is_copy = (X[:, :1] == X[:, 0]) & (squares[:, None] == squares)
+        nearest = np.where(is_copy, np.inf, u).min(axis=1)
+        return bool(np.mean(nearest < 1e-5 * (space.dimensions + 16) * squares) > 0.2)
+
+    def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
+        (A, a_terms), (V, v_terms) = self.rows("A", candidates), self.rows("V", targets)
+        np.matmul(A, V.T, out=tile[:, : len(V)])
+        tile[:, len(V) :] = 0
+        whole_lanes = np.zeros(padded(len(V)), self.dtype)
+        whole_lanes[: len(V)] = v_terms
+        _from_products(self.space.formula, tile, a_terms, whole_lanes)
+
+    def blur(self, candidates: slice) -> Array:
+        if not self.space.geometry.of_differences:
+            return super().blur(candidates)
+        squares = np.maximum(self.rows("A", candidates)[1], 0, dtype=float)
+        return losses_at(self.space.formula, _BLUR * self.margin * squares)
+
+
+class DifferenceTiles(FloatTiles):
+    """For the geometries that BLAS cannot do."""
+
+    def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
+        A, V = self.rows("A", candidates)[0], self.rows("V", targets)[0]
+        formula, dimensions = self.space.formula, self.space.dimensions
+        shrink, turned = (
+            shrinkage(formula, dimensions, self.epsilon),
+            np.zeros((dimensions, WIDTH), self.dtype),
+        )
+        _from_differences(formula, A, V, self.epsilon, shrink, turned, tile)
+
+    def blur(self, candidates: slice) -> Array:
+        sizes = _BLUR * self.epsilon * np.abs(self.rows("A", candidates)[0], dtype=float)
+        return losses_at(self.space.formula, (sizes**self.space.formula.degree).sum(axis=1))
