@@ -340,3 +340,73 @@ def test_mistakes_that_would_pass_for_other_input():
         handful.certify(
             handful.FacilityLocation(frame), [0, 2], handful.Partition(days, 9, floors=1)
         )
+
+
+@settings(max_examples=150)
+@given(seed=seeds)
+def test_any_mix_of_options_is_refused_by_name_or_true_of_its_picks(every_engine, seed):
+    rng = np.random.default_rng(seed)
+    n, d, similarity = 48, rng.choice([2, 18]), FIXED[seed % len(FIXED)]
+    X = blobs(n, d, seed).round(rng.choice([0, 6]))
+    problem, costs, groups = draw_options(rng, n, d), rng.uniform(0.5, 2, n), rng.geometric(0.4, n)
+    choices = [
+        {"groups": groups, "caps": ["proportional", "equal", 2, None][rng.integers(4)]},
+        {"costs": costs, "budget": 7.0},
+        [{"scores": rng.lognormal(size=n)}, {"query": X[0] + 30}][rng.integers(2)],
+        {"coverage": 0.8},
+        {"stop_at_zero": True},
+        {"refine": True, "seed": seed},
+        {"optimizer": "stochastic"},
+        {"approximate": True},
+    ]
+    options = {
+        key: value for choice in choices if rng.random() < 0.3 for key, value in choice.items()
+    }
+    k = None if "budget" in options and rng.random() < 0.6 else 9
+    try:
+        picks = handful.select(X, k, similarity=similarity, **problem, **options)
+    except ValueError as error:
+        one, others = str(error).split(" does not go with ")
+        assert one in options and any(name in others for name in options)
+        return
+    book = Textbook(X, similarity, **problem)
+    assert len(set(picks)) == len(picks) <= (k or n) and book.eligible[picks].all()
+    assert np.allclose(picks.similarities, book.cover(picks) + book.constant)
+    assert costs[picks].sum() <= options.get("budget", np.inf)
+    if not options.keys() & {"scores", "query"}:
+        book.replay(picks, greedy=not options.keys() & {"groups", "budget", "refine", "optimizer"})
+    if not options.keys() & {"groups", "budget", "coverage", "stop_at_zero"}:
+        assert len(picks) == k
+    if "groups" in options:
+        assert picks.groups == groups[picks].tolist()
+        assert options["caps"] != 2 or np.bincount(groups[picks], minlength=1).max() <= 2
+
+
+def test_rows_that_no_pick_reaches_have_no_label():
+    reach = np.array([[1.0, 1, 0, 0, 0, 0], [0, 0, 1, 0, 0, 0]])
+    by_function = {"similarity": lambda A, V: A @ V.T, "targets": reach.T}
+    for X, options in [
+        (reach, {"similarity": "precomputed"}),
+        (sparse.csr_array(reach), {"similarity": "precomputed"}),
+        (np.eye(2), by_function),
+        (np.eye(2), by_function | {"similarity": "squared-cosine"}),
+    ]:
+        picks = handful.select(X, 2, **options)
+        assert (picks.labels.tolist(), picks.weights.tolist()) == ([0, 0, 1, -1, -1, -1], [2, 1])
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 1.0, 1e20])
+@pytest.mark.parametrize("distance", [14, 1e4])
+def test_a_far_query_still_counts(alpha, distance):
+    X, query = np.random.default_rng(0).normal(size=(200, 2)), np.array([distance, 0])
+    nearest = np.argsort(((X - query) ** 2).sum(axis=1)).tolist()
+    options = {"similarity": handful.Exponential(alpha), "query": query}
+    assert list(handful.select(X, 9, score_weight=1, **options)) == nearest[:9]
+    others = np.arange(200) != nearest[0]
+    assert nearest[1] in list(handful.select(X, 9, score_weight=0.99, candidates=others, **options))
+
+
+def test_a_group_of_one_row_with_scores():
+    X, scores = blobs(50), np.random.default_rng(0).random(50)
+    picks = handful.select(X, 5, groups=[0] * 49 + [1], within_groups=True, scores=scores)
+    assert picks.by_group()[1].tolist() == [49] and np.isfinite(picks.gains).all()

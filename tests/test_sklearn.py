@@ -4,6 +4,7 @@ import pytest
 from cases import blobs
 from imblearn.pipeline import make_pipeline
 from reference import distances
+from sklearn.datasets import load_diabetes
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.estimator_checks import check_estimator
@@ -59,3 +60,31 @@ def test_a_sparse_graph_predicts_alike_in_any_batch():
     assert model.indices_[model.predict(new)].tolist() == [4, 1]
     assert np.allclose(np.sort(model.transform(new)), [[0.02, 0.4], [0.02, 0.4]])
     assert (model.transform(new[:1]) == model.transform(new)[:1]).all()
+
+
+@pytest.mark.parametrize("dtype", [float, int])
+def test_whole_number_targets_of_a_regression_are_not_classes(dtype):
+    rows, y = load_diabetes(return_X_y=True)
+    for k in (20, 300):
+        sampler = ExemplarSampler(k)
+        sampler.fit_resample(rows, y.astype(dtype))
+        assert sampler.indices_.tolist() == list(handful.select(rows, k))
+
+
+def test_what_counts_as_classes():
+    def is_stratified(y, **options):
+        sampler = ExemplarSampler(60, **options)
+        sampler.fit_resample(X, y)
+        return sampler.selection_.groups is not None
+
+    codes = np.arange(200) % 50
+    assert all(
+        map(
+            is_stratified,
+            [codes, codes % 3 * 10.0, codes.astype(str), pd.Series(codes * 7, dtype="category")],
+        )
+    )
+    assert not any(map(is_stratified, [codes * 7.0, codes + 0.5, np.arange(200)]))
+    with pytest.raises(ValueError, match="stratify=True"):
+        is_stratified(codes * 7)
+    assert is_stratified(codes * 7, stratify=True) and not is_stratified(codes, stratify=False)

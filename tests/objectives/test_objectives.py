@@ -347,3 +347,21 @@ def test_a_factor_that_will_not_fit_is_refused_before_any_pick(monkeypatch):
     f = handful.LogDeterminant(np.random.default_rng(0).random((20_000, 2)))
     with pytest.raises(ValueError, match=r'Pass memory="1[6-9]\dMB"'):
         maximize(f, 992, memory="30MB")
+
+
+def test_saturated_coverage_saturates_by_default():
+    f, S = handful.SaturatedCoverage(X), matrix(X, "euclidean")
+    for k in (3, 9):
+        picks = maximize(f, k)
+        assert list(picks) == list(maximize(handful.SaturatedCoverage(X, saturation=k / N), k))
+        assert picks.value == pytest.approx(f(picks)) == saturated(S, k / N)(list(picks))
+        assert picks.value < S[picks].sum()
+    assert handful.check_submodular(f, trials=30) is None
+    with pytest.raises(ValueError, match="Give SaturatedCoverage a saturation"):
+        maximize(f, Matroid(lambda rows: len(rows) < 4))
+
+
+def test_dispersion_refuses_to_stop_at_zero():
+    for f in (handful.Dispersion(X), handful.Dispersion(X) + handful.Modular(SCORES)):
+        with pytest.raises(ValueError, match="stop_at_zero does not go with Dispersion"):
+            maximize(f, 5, stop_at_zero=True)

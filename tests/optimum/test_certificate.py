@@ -13,6 +13,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import handful
 from handful.constraints.quotas import Quotas
+from handful.solvers.optimum import search, swaps
 
 
 @pytest.mark.parametrize("similarity", SIMILARITIES, ids=label)
@@ -139,3 +140,45 @@ def test_rows_of_a_full_group_are_judged_against_that_group():
     quotas = Quotas(np.array([0, 0, 0, 1, 1, 2]), np.zeros(3, int), np.array([1, 5, 5]), 3)
     margins = quotas.margins(np.arange(6), np.array([100.0, 90, 80, 7, 5, 4]))
     assert margins.tolist() == [0, -10, -20, 2, 0, -1]
+
+
+@pytest.mark.parametrize("similarity", ["precomputed-distance", "precomputed"])
+def test_float32_matrices_with_a_large_offset(similarity):
+    for seed in range(25):
+        D = (1e6 + 20 * np.random.default_rng(seed).random((12, 12))).astype(np.float32)
+        proof = handful.certify(handful.FacilityLocation(D, similarity=similarity), [0, 1, 2], 3)
+        assert proof.upper_bound >= optimum(Textbook(D, similarity).value, 12, 3) - 1e-7
+
+
+def test_a_certificate_says_what_it_is_about():
+    X, groups = blobs(60), np.arange(60) % 3
+    for options, limit, words in [
+        ({}, 6, "No 6 rows cost less than"),
+        ({}, handful.Partition(groups, 2), "No 6 rows under these caps cost less than"),
+        ({}, handful.Partition(groups, k=6), "No 6 rows under these caps and floors cost"),
+        (
+            {"candidates": range(30), "given": [40]},
+            6,
+            "No 6 of the candidates, beside the given rows,",
+        ),
+        ({"similarity": "gaussian"}, 6, "No 6 rows are worth more than"),
+    ]:
+        assert words in str(
+            handful.certify(handful.FacilityLocation(X, **options), range(6), limit)
+        )
+
+
+def test_refining_follows_its_seed():
+    X = np.random.default_rng(0).random((2500, 2))
+    one, again, *others = (set(handful.select(X, 60, refine=True, seed=s)) for s in (1, 1, 2, 3))
+    assert one == again
+    assert any(one != other for other in others)
+
+
+def test_copies_are_not_swapped_for_each_other(monkeypatch):
+    X, calls, swap_on = blobs(1200), [], swaps._swap_on
+    X[:400] = X[0]
+    monkeypatch.setattr(swaps, "_swap_on", lambda *state: calls.append(0) or swap_on(*state))
+    monkeypatch.setattr(search, "_ROUNDS", 1)
+    assert handful.select(X, 50, refine=True).cost < handful.select(X, 50).cost
+    assert len(calls) < 60  # each does a fixed amount of work

@@ -213,7 +213,7 @@ def _canonical(X: Any, name: str) -> Any:
 
     if X.dtype.kind not in "biuf":
         raise TypeError(f"{name} holds {X.dtype} values. Convert them to real numbers first.")
-    array = csr_array(X, dtype=None if X.format == "csr" else float)
+    array = csr_array(X, dtype=None if is_sparse(X) and X.format == "csr" else float)
     if array.ndim == 2 and not array.has_canonical_format:
         array = array.astype(float)
         array.sum_duplicates()

@@ -258,10 +258,11 @@ class Covering(State):
         if not len(targets) or (distance := problem.measure.without_underflow()) is None:
             return
         if len(indices) * len(targets) < _FEW_PAIRS and not problem.has_given:
-            plain = space.separations()
-            labels[targets] = np.argmin(
-                [plain.losses(row, targets) for row in indices.tolist()], axis=0
-            )
+            plain, nearest = space.separations(), np.full(len(targets), np.inf)
+            for position, row in enumerate(indices.tolist()):
+                losses = plain.losses(row, targets)
+                labels[targets[losses < nearest]] = position
+                np.minimum(nearest, losses, out=nearest)
             return
         by_distance = replace(problem, sides=replace(problem.sides, measure=distance), constant=0.0)
         rows = np.union1d(indices, problem.given)

@@ -21,7 +21,8 @@ _NEAREST = np.dtype(
     [("first", "i4"), ("first_loss", "f4"), ("second_loss", "f4"), ("weight", "f4")]
 )
 _SIDEWAYS_SWEEPS, _MOST_SWEEPS = 8, 200  # rounding could otherwise let swaps go round in a circle
-_WORK_PER_CALL = 20_000_000
+_WORK_PER_CALL = 20_000_000  # in pairs; then Python gets a turn, to notice Ctrl-C and the deadline
+_MOVES = 1e4  # times the least saving that counts: a gain that is more than near-copies' noise
 
 
 class Seats(NamedTuple):
@@ -87,8 +88,8 @@ def _sit(core: Core, seats: Seats) -> None:
 
 
 @inline
-def _best_swap(core: Core, seats: Seats, candidate: int) -> tuple[int, float]:
-    """The seat that the candidate should take, and by how much that lowers the summed loss."""
+def _best_swap(core: Core, seats: Seats, candidate: int) -> tuple[int, float, float]:
+    """The seat that the candidate should take, what that saves, and what adding it alone would."""
     gain, touched = core.bonus[candidate], 0
     for i in range(core.candidate_start[candidate], core.candidate_start[candidate + 1]):
         loss, near = core.by_candidate[i]["loss"], seats.nearest[core.by_candidate[i]["other"]]
@@ -112,7 +113,7 @@ def _best_swap(core: Core, seats: Seats, candidate: int) -> tuple[int, float]:
                 best, least = seat, seats.removal[seat] - seats.relief[seat]
     for seat in seats.touched[:touched]:
         seats.relief[seat] = 0.0
-    return best, gain - least
+    return best, gain - least, gain - core.bonus[candidate]
 
 
 @inline
@@ -145,10 +146,11 @@ def _swap_on(
             stale = 0
         failures += 1
         if seats.seat[candidate] < 0:
-            seat, saving = _best_swap(core, seats, candidate)
+            seat, saving, gain = _best_swap(core, seats, candidate)
             pairs = core.candidate_start[candidate + 1] - core.candidate_start[candidate] + 20
             work += pairs
-            if saving > enough:
+            # A swap that saves nothing must at least move some targets, unlike one between copies.
+            if saving > (enough if gain > _MOVES * abs(enough) else abs(enough)):
                 _swap(core, seats, seat, candidate)
                 failures, stale, work = 0, stale + 1, work + 30 * pairs
         candidate = (candidate + 1) % len(seats.seat)
