@@ -1,6 +1,7 @@
 """Arrays and row numbers: the type names and small helpers that the whole package shares."""
 
 import sys
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,7 +65,12 @@ def runs(total: int, length: int, start: int = 0) -> list[slice]:
 
 def lossless_float(*arrays: Any) -> np.dtype[Any]:
     """float32 if it holds these arrays' values, else float64: the two types that kernels read."""
-    return np.result_type(*(array.dtype for array in arrays), np.float32).newbyteorder("=")
+    return _lossless_float(*(array.dtype for array in arrays))
+
+
+@cache
+def _lossless_float(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    return np.result_type(*dtypes, np.float32).newbyteorder("=")
 
 
 def subset(rows: Rows, positions: slice) -> Rows:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from handful.inputs.arrays import CHUNK_BYTES, Array, chunks, is_dask, is_sparse
+from handful.inputs.arrays import CHUNK_BYTES, Array, chunks, is_dask, is_sparse, runs
 
 LARGEST, SMALLEST = 1e100, 1e-100  # past these, sums of squares leave the range of float64
 MOST_ROWS = 2**30
@@ -100,10 +100,10 @@ def _columns_as_floats(table: Any) -> Array | None:
         return None
     array = np.empty(table.shape)
     for j, (_, column) in enumerate(table.items()):
-        for start in range(0, len(array), _CELLS_AT_ONCE):
+        for rows in runs(len(array), _CELLS_AT_ONCE):
             try:
-                cells = _real(column.iloc[start : start + _CELLS_AT_ONCE], "")
-                array[start : start + _CELLS_AT_ONCE, j] = cells.reshape(len(cells))
+                cells = _real(column.iloc[rows], "")
+                array[rows, j] = cells.reshape(len(cells))
             except (TypeError, ValueError):  # the caller says which cell is at fault
                 return None
     return array
@@ -157,7 +157,7 @@ def copy_bytes(X: Any) -> int:
         X = X.iloc[:2]
         if np.may_share_memory(np.asarray(X), np.asarray(X)):
             return 0
-    elif not column_names(X):
+    elif hasattr(X, "dtype"):
         is_short_float = X.dtype.itemsize < 4 and "float" in str(X.dtype) and X.dtype != np.float16
         return 4 * size * is_short_float
     return 8 * size

@@ -258,11 +258,13 @@ class Covering(State):
         if not len(targets) or (distance := problem.measure.without_underflow()) is None:
             return
         if len(indices) * len(targets) < _FEW_PAIRS and not problem.has_given:
-            plain, nearest = space.separations(), np.full(len(targets), np.inf)
-            for position, row in enumerate(indices.tolist()):
-                losses = plain.losses(row, targets)
-                labels[targets[losses < nearest]] = position
-                np.minimum(nearest, losses, out=nearest)
+            plain = space.separations()
+            for some in (
+                targets[run] for run in runs(len(targets), 1 + _FEW_PAIRS // 8 // len(indices))
+            ):
+                labels[some] = np.argmin(
+                    [plain.losses(row, some) for row in indices.tolist()], axis=0
+                )
             return
         by_distance = replace(problem, sides=replace(problem.sides, measure=distance), constant=0.0)
         rows = np.union1d(indices, problem.given)

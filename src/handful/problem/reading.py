@@ -95,7 +95,7 @@ def read_query(query: Any, X: Any, problem: Problem) -> Data:
 
 def reserve_copies(memory: Ledger, similarity: Similarity, X: Any, *others: Any) -> Ledger:
     """The ledger less the copies that reading will make. Copies that do not fit are refused unmade."""
-    tables = [table for table in (X, *others) if checks.is_table(table)]
+    tables = [table for table in (X, *others) if table is not None and checks.is_table(table)]
     measure, copies = as_measure(similarity), sum(map(checks.copy_bytes, tables))
     copies += _common_form(measure, tables)[1]
     copies += sum(measure.read_bytes(table) for table in tables)

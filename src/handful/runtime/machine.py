@@ -42,11 +42,13 @@ def free_memory(process: Path = _PROCESS) -> int:
     """The bytes that this process could still take."""
     import psutil
 
-    free = int(psutil.virtual_memory().available)
+    free = int((system := psutil.virtual_memory()).available)
     for group in _control_groups(process, "memory"):
-        for names in _MEMORY_FILES:
+        for limit_file, use_file in _MEMORY_FILES:
             with suppress(OSError, ValueError):  # no such file, or "max" for no limit
-                limit, used = (int((group / name).read_text()) for name in names)
+                if (limit := int((group / limit_file).read_text())) >= system.total:
+                    continue
+                used = int((group / use_file).read_text())
                 counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
                 reclaimable = int(counts.get("total_inactive_file", counts.get("inactive_file", 0)))
                 free = min(free, limit - used + reclaimable)

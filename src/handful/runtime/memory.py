@@ -1,6 +1,6 @@
 """The memory ledger, and what each part of a run reserves from it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from handful.runtime.machine import free_memory
@@ -36,7 +36,7 @@ THREAD_BYTES, TILE_ROW_BYTES, PICK_BYTES = 1 << 19, 300, 300
 LISTED_PAIR_BYTES, CORE_PAIR_BYTES, SKETCH_PAIR_BYTES, SPARSE_ENTRY_BYTES = 48, 26, 28, 12
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Ledger:
     """What is left of the memory limit, which by default is half of what is free.
 
@@ -74,11 +74,11 @@ class Ledger:
 
     def reserve(self, size: int) -> "Ledger":
         """The ledger with so many bytes set aside."""
-        return replace(self, reserved=self.reserved + size * self.parts)
+        return Ledger(self.limit, self.reserved + size * self.parts, self.parts, self._default)
 
     def split(self, parts: int) -> "Ledger":
         """One of so many equal parts of what is left."""
-        return replace(self, parts=self.parts * parts)
+        return Ledger(self.limit, self.reserved, self.parts * parts, self._default)
 
 
 def enough_for_any_run(rows: int, columns: int) -> int:

@@ -1,6 +1,5 @@
 """What one run may use: memory, threads, and a place to report its progress."""
 
-import copy
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,8 +44,8 @@ class Resources:
 
     def with_memory(self, memory: Ledger) -> "Resources":
         """The same threads, with another ledger."""
-        part = copy.copy(self)
-        part.memory = memory
+        part = object.__new__(Resources)  # as copy.copy would, in a tenth of the time
+        part.__dict__.update(self.__dict__, memory=memory)
         return part
 
     def reserve(self, size: int) -> "Resources":
@@ -56,7 +55,7 @@ class Resources:
     def fitting(self, fixed: int, each_thread: int) -> "Resources":
         """With as many of the threads as the memory allows. Too little for one is refused."""
         self.memory.require(fixed + each_thread)
-        part = copy.copy(self)
+        part = self.with_memory(self.memory)
         part.threads = (
             self.memory.spare(fixed + self.threads * each_thread) - fixed
         ) // each_thread

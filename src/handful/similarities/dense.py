@@ -84,7 +84,8 @@ class Dense(RowSpace):
     @staticmethod
     def squared_lengths(X: Array) -> Array:
         squares = np.empty(len(X))
-        for rows in chunks(X):
+        is_native = X.dtype == lossless_float(X) and X.flags.c_contiguous
+        for rows in [slice(None)] if is_native else chunks(X):
             _squared_lengths(native(X[rows], lossless_float(X)), squares[rows])
         return squares
 

@@ -51,9 +51,7 @@ def solve_within_groups(
     reason = min(early) if early and len(picks) != partition.k else picks.stop_reason
     taken = np.bincount(partition.codes[picks.indices], minlength=len(members))
     kept = {
-        g: own.indices[: taken[g]]
-        for g, own in enumerate(results)
-        if options.refine or taken[g] < len(own)
+        g: (own, taken[g]) for g, own in enumerate(results) if options.refine or taken[g] < len(own)
     }
     if kept:
         for group, result in zip(kept, scheduler.run(_settle, kept), strict=True):
@@ -95,10 +93,17 @@ def _pick(resources: Resources, part: Problem, cap: int, options: Options, floor
 
 
 def _settle(
-    resources: Resources, part: Problem, cap: int, options: Options, kept: Array
+    resources: Resources, part: Problem, cap: int, options: Options, kept: tuple[Selection, int]
 ) -> Selection:
     """A group's result for the picks that it keeps, which are refined if the options say so."""
-    part, picks = with_ranking(part, cap, options, resources), evaluate(part, kept, resources)
+    picks, count = kept
+    if picks.distances is not None and picks.similarities is not None and len(picks):
+        # A pick is at distance 0 from itself, which saves the pass that finds the constant.
+        part = replace(part, constant=float(picks.similarities[picks[0]]))
+    part, picks = (
+        with_ranking(part, cap, options, resources),
+        evaluate(part, picks[:count], resources),
+    )
     if len(part.ranking.score):
         picks = add_scores(picks, part.ranking.factor, part.ranking.score)
     return (

@@ -24,6 +24,7 @@ def solve(
         return solve_within_groups(problem, constraints, options, resources)
     if resources.memory.limit is not None or problem.scores is not None:
         k = expected_picks(problem.eligible(), constraints) or 0
-        resources.memory.require(least_memory(problem, k, options))
+        if resources.memory.limit is not None:  # so that the figure in a refusal is the last word
+            resources.memory.require(least_memory(problem, k, options))
         problem = scoring.with_ranking(problem, k, options, resources)
     return solve_single(problem, constraints, options, resources)

@@ -3,6 +3,8 @@
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,14 +14,24 @@ from handful.runtime.compiled.lanes import WIDTH, aligned, padded
 from handful.runtime.memory import THREAD_BYTES, TILE_ROW_BYTES
 from handful.runtime.resources import Resources
 from handful.similarities.dense import NO_VECTORS
-from handful.similarities.space import ExactSpace, Space
-from handful.tiles import reductions
-from handful.tiles.protocol import Neighbours, Pairs, Sweep, Tiles
+from handful.similarities.space import ExactSpace, PairLists, Space
+from handful.tiles.protocol import Neighbours, PairCollector, Sweep, Tiles
+from handful.tiles.reductions import (
+    Request,
+    Summary,
+    list_marked,
+    new_summary,
+    offer_neighbours,
+    summarise,
+)
 
-SIDE = 1024  # of a tile; BLAS is within 5% of its peak here, and the tile stays in L3
+# At the first side BLAS is within 5% of its peak, and a tile stays in L3. Odd multiples of 64 keep a
+# tile's columns from all falling in the same few sets of the cache.
+SIDES = (960, 448, 192, 64)
 ONE_TASK = 1 << 16  # so few pairs are not worth sharing between threads
-_LEAST_SIDE, _LONGEST = 64, 16 * SIDE
-_NEIGHBOUR_SIDE = 512  # the heaps' thresholds fall faster with smaller tiles
+_FEW = 256  # so few candidates share the targets between threads, so that each reads only its own
+_LONGEST = 16 * SIDES[0]
+_NEIGHBOUR_SIDE = 448  # the heaps' thresholds fall faster with smaller tiles
 
 
 class Place(NamedTuple):
@@ -37,7 +49,7 @@ def _tile_bytes(space: Space, side: int) -> int:
 
 def thread_bytes(space: Space) -> int:
     """The least that each thread needs."""
-    return _tile_bytes(space, _LEAST_SIDE) + THREAD_BYTES
+    return _tile_bytes(space, SIDES[-1]) + THREAD_BYTES
 
 
 class BlockTiles(Tiles):
@@ -48,12 +60,10 @@ class BlockTiles(Tiles):
 
     def __init__(self, space: Space, resources: Resources, spare: int) -> None:
         super().__init__(space, resources)
-        self.side, self._buffers = SIDE, threading.local()
-        while (
-            self.side > _LEAST_SIDE
-            and resources.threads * _tile_bytes(space, self.side) > spare // 4
-        ):
-            self.side //= 2
+        fitting = (
+            side for side in SIDES if resources.threads * _tile_bytes(space, side) <= spare // 4
+        )
+        self.side, self._buffers = next(fitting, SIDES[-1]), threading.local()
         self.nbytes = resources.threads * (_tile_bytes(space, self.side) + THREAD_BYTES)
 
     @abstractmethod
@@ -74,6 +84,8 @@ class BlockTiles(Tiles):
     def _in_lanes(self, values: Array, padding: float) -> Array:
         """Values for each target in the tiles' precision, padded to whole lanes."""
         targets = self.space.shape[1]
+        if values.dtype == self.dtype and values.shape[-1] == padded(targets):
+            return values  # an engine's own
         lanes = aligned((*values.shape[:-1], padded(targets)), self.dtype)
         lanes[..., :targets], lanes[..., targets:] = values[..., :targets], padding
         return lanes
@@ -86,122 +98,149 @@ class BlockTiles(Tiles):
         return getattr(self._buffers, name)[:size]
 
     def tile(self, candidates: Rows, targets: Rows) -> Array:
-        """The bounds in this thread's buffer. The lanes past the last target are never under a threshold."""
+        """The bounds in this thread's buffer. The lanes past the last target repeat the first."""
         height, width = count(candidates), count(targets)
         tile = self.buffer("tile", height * padded(width), self.dtype).reshape(height, -1)
         self.fill(candidates, targets, tile)
-        tile[:, width:] = np.finfo(self.dtype).max
         if self.min_loss is not None:
             np.maximum(tile[:, :width], self.min_loss[targets], out=tile[:, :width])
+        if width % WIDTH:
+            tile[:, width:] = tile[:, :1]
         return tile
 
     def _rounds(self, n: int, m: int, sliced: bool, symmetric: bool) -> Iterator[list[Place]]:
-        """The tiles of n candidates and m targets. No two in a round share a candidate."""
+        """The tiles of n candidates and m targets. No two in a round share a candidate, unless n is few."""
         threads = self.resources.threads
         if symmetric and n > self.side // 2:
-            blocks = runs(n, min(self.side, max(padded(n // (8 * threads)), self.side // 4)))
+            blocks = runs(n, min(self.side, max(n // (5 * threads), 256) // 64 * 64 | 64))
             for turn in range(len(blocks)):
                 pairs = [(i, (turn - i) % len(blocks)) for i in range(len(blocks))]
                 pairs.sort(key=lambda pair: pair[0] == pair[1])
                 yield [Place(blocks[i], blocks[j], i != j) for i, j in pairs if i <= j]
         elif n and m:
-            is_small = n * m <= ONE_TASK and n <= self.side
-            height = n if is_small else -(-n // (threads * -(-n // (self.side * threads))))
-            width = self.side * self.side // height if self.wide_tiles and sliced else self.side
-            for columns in runs(m, min(max(width // WIDTH * WIDTH, WIDTH), _LONGEST)):
-                yield [Place(rows, columns) for rows in runs(n, height)]
+            parts = 1 if n <= min(_FEW, self.side) else threads * -(-n // (self.side * threads))
+            height, abreast = -(-n // parts), threads if parts == 1 and n * m > ONE_TASK else 1
+            widest = min(
+                self.side**2 // height if self.wide_tiles and sliced else self.side, _LONGEST
+            )
+            spans = runs(m, -(-m // (abreast * -(-m // (abreast * widest)) * 64)) * 64)
+            for some in runs(len(spans), abreast):
+                yield [Place(rows, columns) for columns in spans[some] for rows in runs(n, height)]
 
     def _walk(
         self,
         candidates: Rows,
         targets: Rows,
-        visit: Callable[[Place], None],
+        visit: Callable[[Place], Callable[[], None] | None],
         symmetric: bool = False,
         announce: bool = False,
     ) -> None:
-        """Visit every tile, on the threads."""
+        """Visit every tile, on the threads. What the visits return is then called, in order."""
         n, m, done = count(candidates), count(targets), 0
         for places in self._rounds(n, m, isinstance(targets, slice), symmetric):
-            self.resources.run(visit, [(place,) for place in places])
+            for finish in filter(None, self.resources.run(visit, [(place,) for place in places])):
+                finish()
             if announce:
                 done += sum(count(at.rows) * count(at.columns) * (1 + at.mirrored) for at in places)
                 self.resources.report("comparing rows", done, n * m)
 
     def sweep(self, candidates: Array, sweep: Sweep) -> Array:
         n, m = self.space.shape
-        everyone = len(candidates) == n and bool((np.diff(candidates) == 1).all())
+        everyone = len(candidates) == n and bool((candidates[1:] > candidates[:-1]).all())
         asked = slice(0, n) if everyone else candidates
         thresholds = self._in_lanes(sweep.thresholds, -np.inf)
-        np.minimum(thresholds, np.finfo(self.dtype).max, out=thresholds)  # see `tile`
         gains = np.zeros((len(thresholds), len(candidates)))
 
-        def visit(place: Place) -> None:
-            self._reduce(subset(asked, place.rows), place, thresholds, sweep, gains)
+        def visit(place: Place) -> Callable[[], None] | None:
+            if len(candidates) > _FEW or count(place.columns) == m:
+                self._reduce(subset(asked, place.rows), place, thresholds, sweep, gains)
+                return None
+            # Tiles in this round share candidates, so their results wait their turn.
+            own, listed = np.zeros_like(gains), PairCollector()
+            held_back = replace(sweep, keep=sweep.keep and listed.keep)
+            self._reduce(subset(asked, place.rows), place, thresholds, held_back, own)
+
+            def finish() -> None:
+                gains[:] += own
+                for first, pairs in listed.found:
+                    sweep.keep(first, pairs)  # type: ignore[misc]
+
+            return finish
 
         symmetric = everyone and self.space.symmetric and self.min_loss is None
         self._walk(asked, slice(0, m), visit, symmetric, sweep.announce)
-        # No sum above has more than SIDE + 8 roundings, each of half an epsilon.
-        return gains + np.abs(gains) * ((SIDE // 2 + 16) * float(np.finfo(self.dtype).eps))
+        # No sum above has more than SIDES[0] + 8 roundings, each of half an epsilon.
+        return gains + np.abs(gains) * ((SIDES[0] // 2 + 16) * float(np.finfo(self.dtype).eps))
+
+    def summarised(
+        self, candidates: Rows, targets: slice, request: Request
+    ) -> tuple[Array, Summary]:
+        """A tile, and what the request takes from it. A back end may do both in one step."""
+        summary = new_summary(tile := self.tile(candidates, targets), request)
+        summarise(tile, 0, len(tile), request, summary)
+        return tile, summary
 
     def _reduce(
         self, candidates: Rows, place: Place, thresholds: Array, sweep: Sweep, gains: Array
     ) -> None:
         """Take all that the sweep asks for from one tile."""
-        rows, columns, mirrored = place
-        tile, levels = self.tile(candidates, columns), len(thresholds)
-        losses = tile[:, : count(columns)]
-        if sweep.sums_gains:
-            sums = np.zeros((levels, len(tile)))
-            reductions.add_gains(
-                tile, self.weight, thresholds, columns.start, sweep.uncovered, sums
-            )
-            gains[:, rows] += sums
-        if sweep.sums_gains and mirrored:
-            sums = np.zeros((levels, tile.shape[1]), self.dtype)
-            reductions.add_mirrored_gains(
-                tile, self.weight, thresholds, rows.start, sweep.uncovered, sums
-            )
-            gains[:, columns] += sums[:, : count(columns)]
+        (rows, columns, mirrored), width = place, count(place.columns)
+        wanted = (sweep.sums_gains, sweep.keep is not None, sweep.farthest is not None, mirrored)
+        request = Request(
+            self.weight, thresholds, rows.start, columns.start, sweep.uncovered, *wanted
+        )
+        tile, summary = self.summarised(candidates, columns, request)
+        gains[:, rows] += summary.gains
+        if mirrored:
+            gains[:, columns] += summary.mirrored_gains[:, :width]
         if sweep.keep:
-            self._hand_over_pairs(tile, place, thresholds[-1], sweep.keep)
+            self._hand_over(tile, summary.live, rows.start, columns.start, sweep.keep)
+        if sweep.keep and mirrored:
+            turned = np.ascontiguousarray(summary.mirrored_live.T[:width], np.uint16)
+            self._hand_over(tile.T, turned, columns.start, rows.start, sweep.keep)
         if sweep.matrix is not None:
-            sweep.matrix[rows, columns] = losses
+            sweep.matrix[rows, columns] = tile[:, :width]
             if mirrored:
-                sweep.matrix[columns, rows] = losses.T
+                sweep.matrix[columns, rows] = tile[:, :width].T
         if sweep.farthest is not None:
-            self._record_farthest(losses, numbers(candidates), columns, sweep.farthest)
+            self._record_farthest(tile, summary.largest, candidates, columns, sweep.farthest)
 
-    def _hand_over_pairs(
-        self, tile: Array, place: Place, threshold: Array, keep: Callable[[Pairs], None]
+    def _hand_over(
+        self,
+        tile: Array,
+        live: Array,
+        first: int,
+        first_target: int,
+        keep: Callable[[int, PairLists], None],
     ) -> None:
-        room = max(tile.shape[1], reductions.STRIP * len(tile), tile.size // 8)
-        kinds = zip(Pairs._fields, (np.int32, np.int32, self.dtype), strict=True)
-        out = Pairs(*(self.buffer(name, room, dtype) for name, dtype in kinds))
-        rows, columns = place.rows.start, place.columns.start
-        sides: list[tuple[Any, int, int, int]] = [(reductions.list_pairs, len(tile), rows, columns)]
-        if place.mirrored:
-            sides.append((reductions.list_mirrored_pairs, tile.shape[1], columns, rows))
-        for listing, end, first_candidate, first_target in sides:
-            at = 0
-            while at < end:
-                at, found = listing(tile, at, first_candidate, first_target, threshold, out)
-                keep(Pairs(out.candidates[:found], out.targets[:found], out.losses[:found]))
+        room, start, done = (
+            max(tile.shape[1], tile.size // 4, min(tile.size, 1 << 14)),
+            np.zeros(len(tile) + 1, np.int64),
+            0,
+        )
+        out = PairLists(
+            start, self.buffer("targets", room, np.int32), self.buffer("losses", room, self.dtype)
+        )
+        while done < len(live):
+            rows = list_marked(tile, live, first_target, done, out)
+            keep(
+                first + done,
+                PairLists(start[: rows + 1], out.targets[: start[rows]], out.losses[: start[rows]]),
+            )
+            done += rows
 
     def _record_farthest(
-        self, losses: Array, candidates: Array, targets: slice, records: list[float]
+        self, tile: Array, largest: Array, candidates: Rows, targets: slice, records: list[float]
     ) -> None:
         """Add the tile's largest exact loss to the records, unless it cannot beat them."""
-        farthest = losses.max(axis=1)
-        enough = max(farthest.max(), *records) * self.far_share
-        if (far := farthest >= enough).any():
-            columns = targets.start + np.flatnonzero(losses[far].max(axis=0) >= enough)
-            record = (
-                float(farthest.max())
-                if self.exact
-                else self.farthest_among(candidates[far], columns)
-            )
-            if record > max(records):
-                records.append(record)
+        if (record := float(largest.max())) < max(records) * self.far_share:
+            return
+        if not self.exact:
+            far = largest >= (enough := max(record, *records) * self.far_share)
+            columns = np.flatnonzero(tile[far, : count(targets)].max(axis=0) >= enough)
+            record = self.farthest_among(numbers(candidates)[far], targets.start + columns)
+        if record > max(records):
+            records.append(record)
 
     def losses(self, candidates: Rows, targets: Rows) -> Array:
         matrix = aligned((count(candidates), padded(count(targets))), self.dtype)
@@ -217,18 +256,16 @@ class BlockTiles(Tiles):
         self, candidates: Array, targets: Array, constant: float, caps: Array | None, axis: int
     ) -> Array:
         sums = np.zeros(len(candidates if axis else targets))
-        lock = threading.Lock()
 
-        def visit(place: Place) -> None:
+        def visit(place: Place) -> Callable[[], Any]:
             tile = self.tile(candidates[place.rows], targets[place.columns])[
                 :, : count(place.columns)
             ]
             np.subtract(constant, tile, out=tile)
             if caps is not None:
                 np.minimum(tile, caps[place.columns], out=tile)
-            part = tile.sum(axis)
-            with lock:
-                sums[place.rows if axis else place.columns] += part
+            own = sums[place.rows if axis else place.columns]
+            return partial(np.add, own, tile.sum(axis), out=own)
 
         self._walk(candidates, targets, visit)
         return sums
@@ -243,9 +280,7 @@ class BlockTiles(Tiles):
             threshold[: len(columns)] = found.losses[columns, 0]
             for rows, blur in blocks:
                 tile = self.tile(rows, some)
-                reductions.offer_neighbours(
-                    tile, rows.start, columns, names, blur, vectors, threshold, found
-                )
+                offer_neighbours(tile, rows.start, columns, names, blur, vectors, threshold, found)
 
         self.resources.run(visit, [(subset(targets, run),) for run in runs(count(targets), side)])
 

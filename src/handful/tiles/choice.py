@@ -10,6 +10,8 @@ from handful.tiles.blocks import ONE_TASK, ExactTiles, thread_bytes
 from handful.tiles.floats import DifferenceTiles, ProductTiles
 from handful.tiles.protocol import Tiles
 
+_CORES = os.cpu_count() or 1  # as many as BLAS may use
+
 BACK_ENDS: dict[str, Callable[[Any, Resources, int], Tiles]] = {
     "exact": ExactTiles,
     "products": ProductTiles,
@@ -26,7 +28,7 @@ def open_tiles(space: Space, resources: Resources) -> Tiles:
     """The space's tiles. They take what speeds them up, and leave over a third of the memory."""
     n, m = space.shape
     resources = resources.fitting(space.nbytes, thread_bytes(space))
-    if resources.threads < (os.cpu_count() or 1) or n * m > ONE_TASK:
+    if resources.threads < _CORES or n * m > ONE_TASK:
         resources.keep_blas_serial()
     least = space.nbytes + resources.threads * thread_bytes(space)
     spare = resources.memory.left(least + 24 * n * m + (n + m) * space.row_bytes)

@@ -122,7 +122,9 @@ class FloatTiles(BlockTiles):
 
     def _centre_all(self, X: Array, scale: Array) -> Centred:
         out = np.empty(X.shape, self.dtype)
-        parts = [slice(None)] if self.space.vectors else chunks(X)
+        if self.space.vectors:
+            return out, self._centred(X, scale, out)
+        parts = chunks(X)
         return out, np.concatenate(
             [self._centred(X[rows], scale[rows], out[rows]) for rows in parts]
         )

@@ -10,18 +10,11 @@ import numpy as np
 
 from handful.inputs.arrays import Array, Rows, runs
 from handful.runtime.compiled.jit import kernel
+from handful.runtime.compiled.lanes import prefetch
 from handful.runtime.resources import Resources
 from handful.similarities.space import PairLists, Space
 
 _CELLS_PER_TASK = 1 << 21  # of exact losses: about a millisecond, which is worth another thread
-
-
-class Pairs(NamedTuple):
-    """Some pairs. Each candidate is given by its position among the ones that were asked about."""
-
-    candidates: Array
-    targets: Array
-    losses: Array
 
 
 class Neighbours(NamedTuple):
@@ -45,8 +38,9 @@ class Sweep:
     # Whether nothing is covered at the first level, where the gain is then -Σ weight · loss.
     uncovered: bool = False
     sums_gains: bool = True
-    # Is given the pairs under the last level. Calls that overlap in time share no candidate.
-    keep: Callable[[Pairs], None] | None = None
+    # Is given lists of pairs under the last level, for a run of the candidates from some position.
+    # The arrays are used again afterwards. Calls that overlap in time share no candidate.
+    keep: Callable[[int, PairLists], None] | None = None
     # (candidates, at least the targets): is filled with every loss.
     matrix: Array | None = None
     # Has exact losses appended, the largest of which is the largest of any pair.
@@ -54,16 +48,41 @@ class Sweep:
     announce: bool = False  # whether to report progress
 
 
+class PairCollector:
+    """Holds on to what a sweep lists."""
+
+    def __init__(self) -> None:
+        self.found: list[tuple[int, PairLists]] = []
+
+    def keep(self, first: int, new: PairLists) -> None:
+        """See `Sweep.keep`."""
+        self.found.append((first, PairLists(*(array.copy() for array in new))))
+
+    def joined(self, candidates: int) -> PairLists:
+        """One list for each of the candidates."""
+        if len(self.found) == 1:
+            return self.found[0][1]
+        start = np.zeros(candidates + 1, np.int64)
+        for first, new in self.found:
+            start[first + 1 : first + len(new.start)] += new.start[1:] - new.start[:-1]
+        start, dtype = start.cumsum(), self.found[0][1].losses.dtype
+        lists = PairLists(start, np.empty(start[-1], np.int32), np.empty(start[-1], dtype))
+        rows, used = np.arange(candidates), np.zeros(candidates, np.int32)
+        for first, new in self.found:
+            append_pairs(lists, used, rows, first, new)
+        return lists
+
+
 class Tiles(ABC):
     """Lower bounds on the losses of a space, and what can be summed or listed from them."""
 
     exact = False  # whether the bounds are the losses themselves
     dtype: np.dtype[Any]
-    weight: Array
     nbytes = 0  # what it holds, with its threads' buffers
 
     def __init__(self, space: Space, resources: Resources) -> None:
         self.space, self.resources, self.dtype = space, resources, space.dtype
+        self.weight = np.empty(0, self.dtype)  # see `weighted`
         self.min_loss: Array | None = None
 
     def weighted(self, weight: Array, min_loss: Array | None = None) -> Self:
@@ -96,20 +115,9 @@ class Tiles(ABC):
 
     def live_pairs(self, candidates: Array, threshold: Array) -> PairLists:
         """For each candidate, at least the targets to which its loss is under the threshold."""
-        found: list[Pairs] = []
-        listing = Sweep(
-            threshold[None], sums_gains=False, keep=lambda new: found.append(_copy(new))
-        )
-        self.sweep(candidates, listing)
-        start = np.zeros(len(candidates) + 1, np.int64)
-        for pairs in found:
-            start[1:] += np.bincount(pairs.candidates, minlength=len(candidates))
-        start = start.cumsum()
-        lists = PairLists(start, np.empty(start[-1], np.int32), np.empty(start[-1], self.dtype))
-        rows, used = np.arange(len(candidates)), np.zeros(len(candidates), np.int32)
-        for pairs in found:
-            append_pairs(lists, used, rows, pairs)
-        return lists
+        listed = PairCollector()
+        self.sweep(candidates, Sweep(threshold[None], sums_gains=False, keep=listed.keep))
+        return listed.joined(len(candidates))
 
     def farthest(self, candidates: Array) -> float:
         """The largest exact loss from any of the candidates."""
@@ -128,16 +136,21 @@ class Tiles(ABC):
         return np.concatenate(self.resources.run(self.space.losses, tasks))
 
 
-def _copy(pairs: Pairs) -> Pairs:
-    return Pairs(*(array.copy() for array in pairs))
+def append_pairs(lists: PairLists, used: Array, rows: Array, first: int, new: PairLists) -> None:
+    """Add pairs to the lists of rows[first:]. A count that passes its list's room marks an overflow."""
+    _append(lists, used, rows[first:], new)
 
 
 @kernel
-def append_pairs(lists: PairLists, used: Array, rows: Array, pairs: Pairs) -> None:
-    """Add pairs to the lists of their `rows`. A count that passes its list's room marks an overflow."""
-    for i in range(len(pairs.targets)):
-        row = rows[pairs.candidates[i]]
+def _append(lists: PairLists, used: Array, rows: Array, new: PairLists) -> None:
+    for i in range(len(new.start) - 1):
+        ahead = rows[min(i + 8, len(new.start) - 2)]  # the lists are far apart in memory
+        prefetch(lists.targets, lists.start[ahead] + used[ahead])
+        prefetch(lists.losses, lists.start[ahead] + used[ahead])
+        row, first, count = rows[i], new.start[i], new.start[i + 1] - new.start[i]
         at = lists.start[row] + used[row]
-        if at < lists.start[row + 1]:
-            lists.targets[at], lists.losses[at] = pairs.targets[i], pairs.losses[i]
-        used[row] += 1
+        used[row] += count
+        if at + count <= lists.start[row + 1]:
+            for j in range(count):
+                source, place = np.uint64(first + j), np.uint64(at + j)
+                lists.targets[place], lists.losses[place] = new.targets[source], new.losses[source]

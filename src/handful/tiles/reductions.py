@@ -1,116 +1,139 @@
 """What is taken from a tile of losses: gains, live pairs, and each target's nearest candidates."""
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from handful.inputs.arrays import Array
-from handful.runtime.compiled.jit import inline, kernel
-from handful.runtime.compiled.lanes import WIDTH, bits, fma, like, load, lowest_bit, store, total
+from handful.runtime.compiled.jit import inline, int64, kernel
+from handful.runtime.compiled.lanes import (
+    WIDTH,
+    bits,
+    fma,
+    largest,
+    like,
+    load,
+    lowest_bit,
+    store,
+    total,
+    where,
+)
 from handful.similarities.dense import Vectors, exact_loss
-from handful.tiles.protocol import Neighbours, Pairs
+from handful.similarities.space import PairLists
+from handful.tiles.protocol import Neighbours
 
-STRIP = 4 * WIDTH  # columns whose tests fill one word of bits
+
+class Request(NamedTuple):
+    """What to take from a tile. See `Sweep`."""
+
+    weight: Array
+    thresholds: Array
+    first_candidate: int  # in a mirrored tile, which has whole lanes both ways
+    first_target: int
+    uncovered: bool
+    sums_gains: bool
+    marks_live: bool
+    finds_largest: bool
+    mirrored: bool  # whether the transpose is reduced too
 
 
-@kernel
-def add_gains(
-    tile: Array, weight: Array, thresholds: Array, first: int, uncovered: bool, gains: Array
-) -> None:
-    """gains[r, i] += Σⱼ weight[j] max(0, thresholds[r, j] - tile[i, j]), for the targets from `first` on.
+class Summary(NamedTuple):
+    """What was taken. Bit j of live[i, g] says that the pair (i, 16 g + j) is live at the last level."""
 
-    `uncovered`: nothing is covered at the first set of thresholds, so that sum is -Σⱼ weight[j] tile[i, j].
-    """
-    zero = like(tile, 0.0)
-    for i in range(0, len(tile), 2):
-        twin = min(i + 1, len(tile) - 1)  # two rows at once share their loads and hide latency
-        for r in range(len(thresholds)):
-            plain = uncovered and r == 0
+    gains: Array  # (levels, rows)
+    live: Array  # (rows, columns / 16)
+    largest: Array  # (rows,)
+    mirrored_gains: Array  # (levels, columns)
+    mirrored_live: Array  # (rows / 16, columns)
+
+
+@inline
+def _sum_gains(tile: Array, top: int, bottom: int, request: Request, gains: Array) -> None:
+    """gains[r, i] = Σⱼ weight[j] max(0, thresholds[r, j] - tile[i, j]), or -Σⱼ weight[j] tile[i, j]."""
+    zero, first = like(tile, 0.0), request.first_target
+    for a in range(top, bottom, 4):  # four rows at once share their loads and hide latency
+        b, c, d = min(a + 1, bottom - 1), min(a + 2, bottom - 1), min(a + 3, bottom - 1)
+        for r in range(len(request.thresholds)):
+            plain = request.uncovered and r == 0
             lowest = like(tile, -math.inf) if plain else zero
-            one = other = zero
+            sum_a = sum_b = sum_c = sum_d = zero
             for j in range(0, tile.shape[1], WIDTH):
-                threshold, w = (
-                    zero if plain else load(thresholds, (r, first + j)),
-                    load(weight, first + j),
-                )
-                one = fma(max(threshold - load(tile, (i, j)), lowest), w, one)
-                other = fma(max(threshold - load(tile, (twin, j)), lowest), w, other)
-            gains[r, i] += total(one)
-            gains[r, twin] += total(other) if twin != i else 0.0
+                now = zero if plain else load(request.thresholds, (r, first + j))
+                weight = load(request.weight, first + j)
+                sum_a = fma(max(now - load(tile, (a, j)), lowest), weight, sum_a)
+                sum_b = fma(max(now - load(tile, (b, j)), lowest), weight, sum_b)
+                sum_c = fma(max(now - load(tile, (c, j)), lowest), weight, sum_c)
+                sum_d = fma(max(now - load(tile, (d, j)), lowest), weight, sum_d)
+            gains[r, a], gains[r, b] = total(sum_a), total(sum_b)
+            gains[r, c], gains[r, d] = total(sum_c), total(sum_d)
+
+
+@inline
+def _add_mirrored_gains(tile: Array, top: int, bottom: int, request: Request, gains: Array) -> None:
+    """The same for the tile's transpose."""
+    zero, weight = like(tile, 0.0), request.weight
+    for i in range(top, bottom, 4):
+        v = request.first_candidate + i
+        w0, w1, w2, w3 = weight[v], weight[v + 1], weight[v + 2], weight[v + 3]
+        for r in range(len(request.thresholds)):
+            now, lowest = request.thresholds, zero
+            t0, t1, t2, t3 = now[r, v], now[r, v + 1], now[r, v + 2], now[r, v + 3]
+            if request.uncovered and r == 0:
+                t0 = t1 = t2 = t3 = now.dtype.type(0)
+                lowest = like(tile, -math.inf)
+            for j in range(0, tile.shape[1], WIDTH):
+                sums = fma(max(t0 - load(tile, (i, j)), lowest), w0, load(gains, (r, j)))
+                sums = fma(max(t1 - load(tile, (i + 1, j)), lowest), w1, sums)
+                sums = fma(max(t2 - load(tile, (i + 2, j)), lowest), w2, sums)
+                store(gains, (r, j), fma(max(t3 - load(tile, (i + 3, j)), lowest), w3, sums))
 
 
 @kernel
-def add_mirrored_gains(
-    tile: Array, weight: Array, thresholds: Array, first: int, uncovered: bool, gains: Array
-) -> None:
-    """`add_gains` of the tile's transpose, for a tile of whole lanes both ways."""
-    zero = like(tile, 0.0)
-    for i in range(0, len(tile), 4):
-        v = first + i
-        for r in range(len(thresholds)):
-            plain = uncovered and r == 0
-            lowest = like(tile, -math.inf) if plain else zero
-            b0, b1, b2, b3 = (
-                thresholds[r, v],
-                thresholds[r, v + 1],
-                thresholds[r, v + 2],
-                thresholds[r, v + 3],
-            )
-            if plain:
-                b0 = b1 = b2 = b3 = thresholds.dtype.type(0)
-            w0, w1, w2, w3 = weight[v], weight[v + 1], weight[v + 2], weight[v + 3]
-            for j in range(0, tile.shape[1], WIDTH):
-                sums = fma(max(b0 - load(tile, (i, j)), lowest), w0, load(gains, (r, j)))
-                sums = fma(max(b1 - load(tile, (i + 1, j)), lowest), w1, sums)
-                sums = fma(max(b2 - load(tile, (i + 2, j)), lowest), w2, sums)
-                store(gains, (r, j), fma(max(b3 - load(tile, (i + 3, j)), lowest), w3, sums))
+def summarise(tile: Array, start: int, stop: int, request: Request, summary: Summary) -> None:
+    """Reduce these rows of a tile, sixteen at a time, so that they are read from memory only once."""
+    last = len(request.thresholds) - 1
+    for top in range(start, stop, WIDTH):
+        bottom = min(top + WIDTH, stop)
+        if request.sums_gains:
+            _sum_gains(tile, top, bottom, request, summary.gains)
+        if request.sums_gains and request.mirrored:
+            _add_mirrored_gains(tile, top, bottom, request, summary.mirrored_gains)
+        for j in range(0, tile.shape[1] if request.marks_live else 0, WIDTH):
+            now = load(request.thresholds, (last, request.first_target + j))
+            for i in range(top, bottom):
+                summary.live[i, j // WIDTH] = bits(load(tile, (i, j)) < now)
+            if request.mirrored:
+                word, bit = like(summary.mirrored_live, 0.0), like(summary.mirrored_live, 1.0)
+                for i in range(WIDTH):  # sums of distinct powers of two are exact
+                    own = request.thresholds[last, request.first_candidate + top + i]
+                    word, bit = where(load(tile, (top + i, j)) < own, word + bit, word), bit + bit
+                store(summary.mirrored_live, (top // WIDTH, j), word)
+        for i in range(top, bottom if request.finds_largest else top):
+            most = load(tile, (i, 0))
+            for j in range(WIDTH, tile.shape[1], WIDTH):
+                most = max(most, load(tile, (i, j)))
+            summary.largest[i] = largest(most)
 
 
 @kernel
-def list_pairs(
-    tile: Array, row: int, first_candidate: int, first_target: int, threshold: Array, out: Pairs
-) -> tuple[int, int]:
-    """List the pairs under their thresholds from this row on, while they are sure to fit.
-
-    Returns the next row, and how many pairs were listed.
-    """
-    count, width = 0, tile.shape[1]
-    while row < len(tile) and count + width <= len(out.targets):
-        for j in range(0, width, STRIP):
-            live = 0
-            for lane in range(0, min(STRIP, width - j), WIDTH):
-                under = load(tile, (row, j + lane)) < load(threshold, first_target + j + lane)
-                live |= bits(under) << lane
-            while live:
-                column = j + lowest_bit(live)
-                out.candidates[count], out.targets[count] = (
-                    first_candidate + row,
-                    first_target + column,
-                )
-                out.losses[count] = tile[row, column]
+def list_marked(tile: Array, live: Array, first_target: int, row: int, out: PairLists) -> int:
+    """List the marked pairs from this row on, while they are sure to fit, and count the rows listed."""
+    count, first, groups = 0, row, live.shape[1]
+    while row < len(live) and count + tile.shape[1] <= len(out.targets):
+        for group in range(0, groups, 4):  # longer words mean fewer mispredicted loop ends
+            word = 0
+            for part in range(4):
+                marks = int64(live[row, min(group + part, groups - 1)])
+                word |= (marks if group + part < groups else 0) << (WIDTH * part)
+            while word:
+                column = WIDTH * group + lowest_bit(word)
+                out.targets[count], out.losses[count] = first_target + column, tile[row, column]
                 count += 1
-                live &= live - 1
+                word &= word - 1
         row += 1
-    return row, count
-
-
-@kernel
-def list_mirrored_pairs(
-    tile: Array, column: int, first_candidate: int, first_target: int, threshold: Array, out: Pairs
-) -> tuple[int, int]:
-    """`list_pairs` of the tile's transpose. It goes by strips, so that few candidates are in play."""
-    count, width = 0, tile.shape[1]
-    while column < width and count + STRIP * len(tile) <= len(out.targets):
-        for i in range(len(tile)):
-            live = 0
-            for lane in range(0, min(STRIP, width - column), WIDTH):
-                live |= bits(load(tile, (i, column + lane)) < threshold[first_target + i]) << lane
-            while live:
-                j = column + lowest_bit(live)
-                out.candidates[count], out.targets[count] = first_candidate + j, first_target + i
-                out.losses[count] = tile[i, j]
-                count += 1
-                live &= live - 1
-        column += STRIP
-    return column, count
+        out.start[row - first] = count
+    return row - first
 
 
 @inline
@@ -154,3 +177,23 @@ def offer_neighbours(
                     _replace_farthest(heap, found.rows[target], loss, names[first + i])
                     threshold[column] = heap[0]
                 live &= live - 1
+
+
+def matrix_gains(matrix: Array, weight: Array, threshold: Array, uncovered: bool) -> Array:
+    """The gain of each row of a matrix of losses, whose rows are whole lanes long."""
+    request = Request(weight, threshold[None], 0, 0, uncovered, True, False, False, False)
+    summarise(matrix, 0, len(matrix), request, summary := new_summary(matrix, request))
+    return summary.gains[0]
+
+
+def new_summary(tile: Array, request: Request) -> Summary:
+    """Room for what the request takes from the tile."""
+    (rows, columns), levels = tile.shape, len(request.thresholds)
+    marked = rows * request.marks_live
+    return Summary(
+        np.zeros((levels, rows)),
+        np.empty((marked, columns // WIDTH), np.uint16),
+        np.empty(rows),
+        np.zeros((levels * request.mirrored, columns), tile.dtype),
+        np.empty((marked * request.mirrored // WIDTH, columns), np.float32),
+    )

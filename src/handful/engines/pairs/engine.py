@@ -15,6 +15,7 @@ from handful.engines.pairs.store import ABSENT, Store, StoreSearch, new_store, w
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import direct
+from handful.runtime.compiled.lanes import aligned
 from handful.runtime.memory import CHECKPOINT, LISTED_PAIR_BYTES, PAIRS_ENGINE
 from handful.runtime.resources import Resources
 from handful.similarities.dense import NO_VECTORS
@@ -58,7 +59,7 @@ class PairsEngine(Engine):
         n, m = shape = start.space.shape
         resources = resources.reserve(_own_bytes(shape))
         tiles = start.tiles or choice.open_tiles(start.space, resources)
-        spare = max(resources.memory.reserve(tiles.nbytes).left(24 * n * m), 0)
+        spare = max(resources.memory.left(24 * n * m) - tiles.nbytes, 0)
         self.most_checkpoints = min(_MOST_CHECKPOINTS, 1 + spare // 4 // CHECKPOINT.of(n, m))
         self.room = spare - (self.most_checkpoints - 1) * CHECKPOINT.of(n, m)  # for pairs
 
@@ -175,7 +176,9 @@ class PairsEngine(Engine):
             rows = self.candidates  # symmetry, or the farthest pair, is worth the extra rows
         self.checkpoints, self.store = [], self._empty_store()
         plan = self._plan(allowance, rows)
-        sweep = Sweep(np.stack(plan.thresholds), self.coverage.uncovered, announce=True)
+        thresholds = aligned((len(plan.steps), len(self.coverage.threshold)), self.tiles.dtype)
+        thresholds[:] = plan.thresholds
+        sweep = Sweep(thresholds, self.coverage.uncovered, announce=True)
         needs_farthest = self.space.scale.constant is None and self.tiles.min_loss is None
         if needs_farthest and self.records is None and rows is self.candidates:
             self.records = sweep.farthest = [0.0]
@@ -269,9 +272,10 @@ class PairsEngine(Engine):
         """The rows' live pairs in batches that grow from this height, and fit even if all are live."""
         fitting = self.room // (LISTED_PAIR_BYTES * self.space.shape[1])
         while len(rows):
-            batch, rows = np.split(rows, [max(1, min(height, fitting, _WIDEST_LISTING))])
+            height = max(1, min(height, fitting, _WIDEST_LISTING))
+            batch, rows = rows[:height], rows[height:]
             yield batch, self.tiles.live_pairs(batch, self.coverage.threshold)
-            height = 4 * len(batch)
+            height *= 16
 
     def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
         is_listed = self._is_listed(rows)
@@ -298,7 +302,7 @@ class PairsEngine(Engine):
         return gain
 
     def add_all(self, rows: Array) -> list[float]:
-        if self.space.is_listed:
+        if self.space.is_listed or not len(rows):
             return super().add_all(rows)
         gains: list[float] = []
         # The first rows improve nearly every target, so they go in small batches.

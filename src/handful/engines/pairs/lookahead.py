@@ -13,7 +13,7 @@ from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import Ranking, ranks
 from handful.inputs.arrays import Array, runs
 from handful.tiles.protocol import Tiles
-from handful.tiles.reductions import add_gains
+from handful.tiles.reductions import matrix_gains
 
 # Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
 _SAMPLE_SHARE, _SAMPLE_LIMITS = 1 / 12, (256, 2048)
@@ -117,12 +117,9 @@ class Lookahead:
 
     def _estimates(self, weight: Array, threshold: Array) -> Array:
         """Each candidate's gain, from the sample."""
-        coverage, gains = self.coverage, np.zeros(len(self.rows))
-        tasks = [
-            (self.losses[part], weight, threshold[None], 0, coverage.uncovered, gains[None, part])
-            for part in self.parts
-        ]
-        self.tiles.resources.run(add_gains, tasks)
+        coverage = self.coverage
+        tasks = [(self.losses[part], weight, threshold, coverage.uncovered) for part in self.parts]
+        gains = np.concatenate(self.tiles.resources.run(matrix_gains, tasks))
         if (own := self.tiles.space.own_loss) is not None and not coverage.uncovered:
             # A row's gain from itself is known, and may be most of it.
             unsampled = coverage.weight.copy()
