@@ -15,6 +15,7 @@ OF_VECTORS = [
     "euclidean",
     "sqeuclidean",
     "manhattan",
+    "chebyshev",
     "gaussian",
     "cosine",
     "squared-cosine",

@@ -6,7 +6,14 @@ import math
 
 import numpy as np
 
-DISTANCES = ("euclidean", "sqeuclidean", "manhattan", "haversine", "precomputed-distance")
+DISTANCES = (
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "chebyshev",
+    "haversine",
+    "precomputed-distance",
+)
 
 
 def distances(A, V, name):
@@ -19,6 +26,8 @@ def distances(A, V, name):
         return 2 * 6371.0088 * np.arcsin(np.sqrt(np.minimum(h, 1)))
     if name == "manhattan":
         return np.array([np.abs(a - V).sum(axis=1) for a in A])
+    if name == "chebyshev":
+        return np.array([np.abs(a - V).max(axis=1) for a in A])
     squares = np.array([((a - V) ** 2).sum(axis=1) for a in A])
     return squares if name == "sqeuclidean" else np.sqrt(squares)
 

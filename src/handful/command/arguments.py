@@ -8,7 +8,7 @@ from typing import NoReturn
 from handful import __version__
 
 SIMILARITIES = (
-    "euclidean, sqeuclidean, manhattan, haversine, cosine, squared-cosine, "
+    "euclidean, sqeuclidean, manhattan, chebyshev, haversine, cosine, squared-cosine, "
     "weighted-squared-cosine, gaussian, exponential, precomputed, precomputed-distance"
 )
 

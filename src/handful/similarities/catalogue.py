@@ -60,6 +60,7 @@ MEASURES = {
         ByFormula("euclidean", Formula(f.SQUARES, f.ROOT), DISTANCE),
         ByFormula("sqeuclidean", Formula(f.SQUARES, f.LINEAR), DISTANCE),
         ByFormula("manhattan", Formula(f.SIZES, f.LINEAR), DISTANCE),
+        ByFormula("chebyshev", Formula(f.LARGEST, f.LINEAR), DISTANCE),
         OnGlobe("haversine", Formula(f.SQUARES, f.ARC), DISTANCE),
         ByFormula("cosine", Formula(f.SQUARES, f.ANGLE), _COSINE, 1.0),
         ByFormula("squared-cosine", _SQUARED, Scale(angle_noise=f.ANGLE_NOISE), 1.0),
