@@ -315,3 +315,24 @@ sys.exit(main(["select", "rows.csv"]))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (130, b"")
+
+
+@pytest.mark.parametrize(
+    ("objective", "name", "value"),
+    [
+        ("graph-cut", "redundancy", 9.0),
+        ("log-determinant", "regularization", 0.001),
+        ("saturated-coverage", "saturation", 0.9),
+        ("feature-based", "concave", "log1p"),
+        ("feature-based", "concave", 9.0),
+    ],
+)
+def test_an_objectives_parameters(command, objective, name, value):
+    np.save("rows.npy", X := np.abs(blobs(80, 4)))
+    f = getattr(handful, objective.title().replace("-", ""))(X, **{name: value})
+    result = command("select", "rows.npy", "-k", 6, "--objective", objective, f"--{name}", value)
+    gains = [float(record["handful_gain"]) for record in result.records]
+    assert gains == pytest.approx(handful.maximize(f, 6).gains)
+    assert (
+        "only goes with" in command("select", "rows.npy", "-k", 6, f"--{name}", value, status=2).err
+    )

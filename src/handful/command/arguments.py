@@ -13,15 +13,20 @@ SIMILARITIES = (
 )
 
 
-OBJECTIVES = (
-    "facility-location",
-    "graph-cut",
-    "log-determinant",
-    "saturated-coverage",
-    "feature-based",
-    "set-cover",
-    "dispersion",
-)
+# Each objective, and the parameters of its class that are options here.
+OBJECTIVES = {
+    "facility-location": {},
+    "graph-cut": {"redundancy": "the price of likeness between picks (default: 0.5)"},
+    "log-determinant": {
+        "regularization": "the smaller, the more near picks count against each other (default: 1)"
+    },
+    "saturated-coverage": {
+        "saturation": "the share of its similarity that a row wants (default: k / n)"
+    },
+    "feature-based": {"concave": "sqrt (the default), log1p, or a number to cap each feature at"},
+    "set-cover": {},
+    "dispersion": {},
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,6 +43,13 @@ def _size(text: str) -> float:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a count such as 50 or a share such as 10%"
         ) from None
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text.lower()
 
 
 def _share(text: str) -> float:
@@ -182,10 +194,13 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     add(
         "--objective",
         choices=OBJECTIVES,
-        default=OBJECTIVES[0],
+        default="facility-location",
         metavar="NAME",
         help=f"{', '.join(OBJECTIVES)} (default: the first)",
     )
+    for objective, parameters in OBJECTIVES.items():
+        for name, about in parameters.items():
+            add(f"--{name}", type=_number_or_name, metavar="X", help=f"for {objective}: {about}")
     add("--cost", metavar="COL", help="what each row costs")
     add("--budget", type=float, metavar="B", help="the most that the picks may cost together")
     add("--approximate", action="store_true", help="give up exactness, for millions of wide rows")

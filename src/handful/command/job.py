@@ -10,6 +10,7 @@ import numpy as np
 
 import handful
 from handful.api.limits import constraints_for
+from handful.command.arguments import OBJECTIVES
 from handful.command.comparison import Comparison, compare
 from handful.command.loading import Loaded, Loader
 from handful.problem.options import check_combination
@@ -57,6 +58,10 @@ def check_choices(arguments: Namespace) -> None:
     """Refuse options that are missing or do not go together."""
     options = {_KEYWORDS.get(name, name): value for name, value in vars(arguments).items()}
     check_combination(options, _flag)
+    for objective, parameters in OBJECTIVES.items():
+        for name in parameters if objective != arguments.objective else ():
+            if getattr(arguments, name) is not None:
+                raise ValueError(f"--{name} only goes with --objective {objective}.")
     for name in _ONLY_FACILITY_LOCATION if arguments.objective != "facility-location" else ():
         if getattr(arguments, name):
             raise ValueError(
@@ -144,11 +149,9 @@ class Job:
             )
         else:
             kind = getattr(handful, arguments.objective.title().replace("-", ""))
-            f = (
-                kind(self.data.X)
-                if self.loader.is_amounts
-                else kind(self.data.X, similarity=similarity)
-            )
+            parameters = self._options(*OBJECTIVES[arguments.objective])
+            parameters |= {} if self.loader.is_amounts else {"similarity": similarity}
+            f = kind(self.data.X, **{name: x for name, x in parameters.items() if x is not None})
             picks = handful.maximize(f, constraints_for(f, arguments.k, **self.limits), **tactics)
             with running(**self.running) as resources:
                 nearest = evaluate(self.coverage, picks.indices, resources)
