@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import lzma
 import subprocess
 import sys
 from pathlib import Path
@@ -10,8 +11,12 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from cases import blobs
+from pyarrow import parquet
+from scipy import sparse
 
 import handful
 
@@ -79,7 +84,6 @@ FORMS = {
     ).to_csv(index=False),
     "total.csv": CLEAN + f"{X[:, 0].sum()},{X[:, 1].sum()},,Total\n",
     "sum and footer.csv": CLEAN + "{},{},{},Summe\n,,,Source: us\n".format(*X.sum(axis=0).round(2)),
-    "unlabelled sum.csv": CLEAN + "{},{},{},\n".format(*X.sum(axis=0).round(2)),
     "sparse column.csv": FRAME.assign(rebate=[5, 9, 2] + [None] * 37).to_csv(index=False),
     "mixed.jsonl": "\n".join(
         json.dumps({"x": str(x) if i % 2 else x, "y": y, "z": z, "w": np.nan})
@@ -93,6 +97,26 @@ FORMS = {
     "embedded.jsonl": EMBEDDED.to_json(orient="records", lines=True),
     "embedded.csv": EMBEDDED.to_csv(index=False),
     "book.xlsx": written(workbook),
+    "utf16 with no mark.csv": CLEAN.encode("utf-16-le"),
+    "packed.csv.xz": lzma.compress(CLEAN.encode()),
+    "list.json": FRAME.to_json(orient="records", indent=2),
+    "values.json": json.dumps(X.tolist()),
+    "nested.jsonl": "\n".join(json.dumps({"at": {"x": x, "y": y}, "z": z}) for x, y, z in X),
+    "table.feather": written(FRAME.to_feather),
+    "stream.arrow": written(pl.from_pandas(FRAME).write_ipc_stream),
+    "string views.arrow": written(
+        lambda file: pl.from_pandas(FRAME).write_ipc(file, compat_level=pl.CompatLevel.newest())
+    ),
+    "tensors.parquet": written(
+        lambda file: parquet.write_table(
+            pa.table({"t": pa.FixedShapeTensorArray.from_numpy_ndarray(X[:, None].copy())}), file
+        )
+    ),
+    "one.npz": written(lambda file: np.savez_compressed(file, X)),
+    "labelled.npz": written(lambda file: np.savez(file, X=X, name=MEASURES)),
+    "counts and ids.csv": FRAME.rename(columns={"x": "lines_of_code", "y": "phone_calls"})
+    .assign(OBJECTID=np.arange(40) ** 2, STOREID=np.arange(40) * 3)
+    .to_csv(index=False),
     "array.npy": written(lambda file: np.save(file, X)),
 }
 
@@ -139,10 +163,22 @@ REFUSED = {
     "no usable rows": "x,y\n1.5,\n,2.5\n",
     "Choose one with --columns": json.dumps({"a": [1, 2], "b": [3, 4]}),
     "line 2: 3 numbers": '{"a": [1, 2]}\n{"a": [1, 2, 3]}\n{"a": [1, 5]}',
-    "one JSON list": '[{"a": 1}]',
+    "is one JSON object": FRAME.to_json(),
+    "line 3: not valid JSON": '{"a": 1}\n{"a": 2}\n{"a": 3,}\n',
+    "the array does not end": '[{"a": 1}, {"a": 2}',
+    "a GeoJSON Polygon": json.dumps({"type": "Feature", "geometry": {"type": "Polygon"}}),
+    "line 5: the byte 0xe8 is not utf-8": "a,x\nZürich,1\nb,2\nc,3\n".encode() + b"Gen\xe8ve,4\n",
+    "line 3: the byte 0xcc": "a,x\nb,1\nМосква,2\n".encode("cp1251"),
+    "and 3 if they are text": 'a,x\n"Best,1\nb,2\n15",3\n',
+    "line 1: could be a header": "sample,1100.5,1102.7,1104.9\na,.1,.2,.1\nb,.2,.1,.3\nc,.5,.5,.6\n",
+    "is HDF5": b"\x89HDF\r\n",
+    "is a pickle": written(FRAME.to_pickle),
+    "SciPy sparse matrix": written(lambda file: sparse.save_npz(file, sparse.eye_array(3).tocsr())),
+    "has the arrays a, b": written(lambda file: np.savez(file, a=X, b=X[:5])),
+    "rows cannot be read, and may be damaged": FORMS["table.parquet"][:-30],
     "never unpickled": written(lambda file: np.save(file, np.array([{}]))),
     "cannot be read": gzip.compress(CLEAN.encode())[:-20],
-    "--encoding utf-16-le": CLEAN.encode("utf-16-le"),
+    "is not text": bytes([9, 9, 0, 7]),
 }
 
 

@@ -132,7 +132,7 @@ def test_the_certified_gap_is_told_and_reported(command):
     proof = str(handful.certify(handful.FacilityLocation(X), handful.select(X, 7), 7))
     assert (
         command("select", "rows.csv", "-k", 7, "--certify", "-q", "--report", "page.html").err
-        == proof + "\n"
+        == "Columns skipped (codes: cc, zip; not numbers: tag, note, owned).\n" + proof + "\n"
     )
     assert proof in Path("page.html").read_text()
 
@@ -218,6 +218,8 @@ def test_refusals_take_one_line(command, line, message):
 def test_a_failed_write_leaves_the_old_file(command, monkeypatch):
     def fail(columns, file, delimiter):
         file.write("half")
+        if len(columns[0][1]) == 1:  # the trial before the run
+            return
         raise OSError(28, "No space left on device")
 
     Path("out.csv").write_text("old")

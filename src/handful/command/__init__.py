@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import sys
 import threading
 import warnings
@@ -17,17 +18,35 @@ def say(message: str) -> None:
 
 def _unraisable(event: "sys.UnraisableHookArgs") -> None:
     """Python drops a Ctrl-C that lands in one of the compiler's callbacks, so send it again."""
-    if event.exc_type is KeyboardInterrupt:
-        threading.Timer(0.05, _thread.interrupt_main).start()
-    else:
+    if event.exc_type in (KeyboardInterrupt, SystemExit):
+        number = signal.SIGINT if event.exc_type is KeyboardInterrupt else signal.SIGTERM
+        threading.Timer(0.05, _thread.interrupt_main, [number]).start()
+    elif not issubclass(
+        event.exc_type, OSError
+    ):  # a file that could not be written is told of once
         sys.__unraisablehook__(event)
+
+
+def _terminate(number: int, _: object) -> None:
+    """End as for an error, so that unfinished files are removed."""
+    raise SystemExit(128 + number)
+
+
+def _silence_output() -> None:
+    """Python flushes standard output again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     sys.unraisablehook = _unraisable
+    if threading.current_thread() is threading.main_thread():
+        for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+            if signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+                signal.signal(getattr(signal, name), _terminate)
     try:
         arguments = parser().parse_args(argv)
+        arguments.words = list(sys.argv[1:] if argv is None else argv)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             if arguments.command == "lab":
@@ -37,12 +56,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _silence_output()
         return 141
     except KeyboardInterrupt:
         return 130
     except OSError as error:
+        if error.filename == "standard output":
+            _silence_output()
         say(
             f"handful: {error.filename}: {error.strerror}."
             if error.filename

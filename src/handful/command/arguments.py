@@ -3,7 +3,7 @@
 import argparse
 import codecs
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from handful import __version__
 
@@ -17,9 +17,7 @@ SIMILARITIES = (
 OBJECTIVES = {
     "facility-location": {},
     "graph-cut": {"redundancy": "the price of likeness between picks (default: 0.5)"},
-    "log-determinant": {
-        "regularization": "the smaller, the more near picks count against each other (default: 1)"
-    },
+    "log-determinant": {"regularization": "the smaller, the more likeness costs (default: 1)"},
     "saturated-coverage": {
         "saturation": "the share of its similarity that a row wants (default: k / n)"
     },
@@ -29,7 +27,34 @@ OBJECTIVES = {
 }
 
 
+def _only_once(action: argparse.Action, namespace: argparse.Namespace) -> None:
+    seen = vars(namespace).setdefault("seen", set())
+    if action.dest in seen:
+        raise argparse.ArgumentError(action, "it is given twice, and takes only one value")
+    seen.add(action.dest)
+
+
+class _Value(argparse.Action):
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, _: Any = None
+    ) -> None:
+        _only_once(self, namespace)
+        setattr(namespace, self.dest, value)
+
+
+class _Switch(argparse.BooleanOptionalAction):
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        _only_once(self, namespace)
+        super().__call__(parser, namespace, value, flag)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _Value)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"handful: {message} (see {self.prog} --help)\n")
 
@@ -60,10 +85,10 @@ def _per_group(text: str) -> int | str | dict[str, int] | None:
     word = text.strip().lower()
     try:
         if "=" in text:
-            return {
-                label.strip(): int(count)
-                for label, _, count in (item.rpartition("=") for item in text.split(","))
-            }
+            items = [item.rpartition("=") for item in text.split(",")]
+            if len(counts := {label.strip(): int(count) for label, _, count in items}) < len(items):
+                raise argparse.ArgumentTypeError(f"{text!r} names a group twice")
+            return counts
         return None if word == "none" else word if word in ("proportional", "equal") else int(word)
     except ValueError:
         raise argparse.ArgumentTypeError(
@@ -91,23 +116,25 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group(
         "reading a file (all are read off the file by default)"
     ).add_argument
-    add("--columns", metavar="A,B", help="the feature columns")
-    add("--exclude", metavar="A,B", help="columns that are not features")
+    add("--columns", action="append", metavar="A,B", help="the feature columns")
+    add("--exclude", action="append", metavar="A,B", help="columns that are not features")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="a character, tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
     add(
         "--header",
-        action=argparse.BooleanOptionalAction,
+        action=_Switch,
         help="whether the table starts with names",
     )
+    add("--quotes", action=_Switch, help="whether quotes enclose cells, or are text")
+    add("--labels", action=_Switch, help="whether a matrix's first column names its rows")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or shift-jis")
-    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook, or the array of a .npz")
 
 
 def _add_progress(command: "argparse._ActionsContainer") -> None:
     command.add_argument(
         "--progress",
-        action=argparse.BooleanOptionalAction,
+        action=_Switch,
         help="show a bar (default: on a terminal, after two seconds)",
     )
 
@@ -117,8 +144,8 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     add(
         "file",
         metavar="FILE",
-        help="CSV, TSV, spaced numbers, JSON Lines, xlsx, Parquet or .npy, or a folder of the last two; "
-        "- is standard input",
+        help="CSV, TSV, spaced numbers, JSON, JSON Lines, GeoJSON points, xlsx, Arrow, .npz, Parquet or "
+        ".npy, or a folder of the last two; - is standard input",
     )
     add("-k", type=_size, help="how many rows to pick: 50, or a share such as 10%%")
     add(
@@ -144,7 +171,11 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         help="auto standardises columns whose spreads differ more than tenfold",
     )
     add("--text", metavar="COL", help="embed this column of text, and compare by that")
-    add("--model", metavar="NAME", help="a hub name or a folder (default: all-MiniLM-L6-v2)")
+    add(
+        "--model",
+        metavar="NAME",
+        help="a hub name or a folder (default: all-MiniLM-L6-v2, which is for English)",
+    )
     add(
         "--vectors",
         metavar="FILE",
@@ -168,11 +199,13 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COL", help="what each covered row counts for")
     add(
         "--given",
+        action="append",
         metavar="ROWS",
-        help="rows already owned: a yes/no column, row numbers such as 0,5,7, or another file",
+        help="rows already owned: a yes/no column, numbers such as 0,5,7, or a file; repeats add up",
     )
     add(
         "--candidates",
+        action="append",
         metavar="ROWS",
         help="the only rows that may be picked: a yes/no column, or row numbers",
     )
@@ -210,7 +243,12 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     add("--stop-at-zero", action="store_true", help="stop when no row gains anything")
     add("--optimizer", choices=["lazy", "stochastic"], default="lazy", help="lazy is exact")
     add("--epsilon", type=float, default=0.01, help="what stochastic may give up (default: 0.01)")
-    add("--seed", type=int, default=0, help="of whatever an option leaves to chance (default: 0)")
+    add(
+        "--seed",
+        type=int,
+        default=0,
+        help="random seed for --approximate, --refine and stochastic (default: 0)",
+    )
 
     add = command.add_argument_group("output").add_argument
     add(
@@ -233,14 +271,14 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         help="write a page that explores the selection (.html)",
     )
     add("--plot", type=Path, metavar="FILE", help="draw the picks (.png, .svg or .pdf)")
-    add("-q", "--quiet", action="store_true", help="print no summary")
+    add("-q", "--quiet", action="store_true", help="print no summary, only what was left out")
 
     _add_reading(command)
     running = command.add_argument_group("running")
     running.add_argument(
         "--memory",
         metavar="SIZE",
-        help="the most working memory, such as 2GB (default: half of what is free)",
+        help="the most memory for reading and selecting, such as 2GB (default: half of what is free)",
     )
     running.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     running.add_argument(

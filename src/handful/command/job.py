@@ -3,7 +3,6 @@
 from argparse import Namespace
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,12 @@ import handful
 from handful.api.limits import constraints_for
 from handful.command.arguments import OBJECTIVES
 from handful.command.comparison import Comparison, compare
+from handful.command.given import given_and_candidates
 from handful.command.loading import Loaded, Loader
 from handful.problem.options import check_combination
 from handful.problem.problem import Problem
 from handful.problem.reading import read_problem
+from handful.runtime.memory import Ledger
 from handful.runtime.progress import running
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
@@ -85,19 +86,8 @@ class Job:
 
     def __init__(self, arguments: Namespace, loader: Loader, data: Loaded, covered: Loaded) -> None:
         self.arguments, self.loader, self.data = arguments, loader, data
-        given = candidates = self.groups = None
-        if arguments.given and (given := data.chosen(arguments.given)) is None:
-            if not Path(arguments.given).exists():
-                raise ValueError(
-                    f"--given {arguments.given!r} is not a column, a list of row numbers or a file."
-                )
-            given = loader.earlier_picks(arguments.given, data) if arguments.vectors else None
-            if given is None:
-                given = loader.load(arguments.given, may_stay_sharded=False).X
-        if arguments.candidates and (candidates := data.chosen(arguments.candidates)) is None:
-            raise ValueError(
-                f"--candidates {arguments.candidates!r} is not a column or a list of row numbers."
-            )
+        (given, candidates), self.groups = given_and_candidates(loader, data), None
+        loader.check_options_were_used()
         if arguments.group:
             self.groups = np.array(data.table.texts(data.table.find(arguments.group)), object)[
                 data.rows
@@ -116,7 +106,11 @@ class Job:
             "costs": data.values(arguments.cost),
             "budget": arguments.budget,
         }
-        self.running = self._options("memory", "threads", "progress")
+        self.running: dict[str, Any] = self._options("threads", "progress") | {
+            "memory": loader.memory
+        }
+        if loader.memory.limit is None:  # half of what is free now, with the files read
+            self.running["memory"] = Ledger(None, spelling=loader.memory.spelling)
 
     def _options(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self.arguments, name) for name in names}
@@ -160,7 +154,10 @@ class Job:
             )
             how = arguments.objective + ("" if self.loader.is_amounts else f" on {how}")
         how += ", approximately" * arguments.approximate + ", and refined them" * arguments.refine
-        return picks, f"Picked {len(picks):,} rows by {how}: {picks.stop_reason}."
+        return (
+            picks,
+            f"Picked {len(picks):,} row{'s' * (len(picks) != 1)} by {how}: {picks.stop_reason}.",
+        )
 
     def compare(self, picks: Selection) -> Comparison:
         """The picks beside random rows, by coverage alone."""

@@ -1,6 +1,5 @@
 """From files to rows of features. The first file settles the columns and scaling for any others."""
 
-import warnings
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,23 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from handful.command.columns import settle_features
 from handful.command.tables.embedding import DEFAULT_MODEL, Embedder
 from handful.command.tables.features import (
-    Features,
     choose_features,
     describe_skipped,
     feature_array,
     standard_scale,
 )
-from handful.command.tables.reading import Dialect, read_table
+from handful.command.tables.reading import read_table
 from handful.command.tables.shards import Shards
-from handful.command.tables.spelling import is_text
-from handful.command.tables.table import Table, listed
+from handful.command.tables.table import Dialect, Table, listed
 from handful.command.tables.totals import total_rows
+from handful.inputs import checks
 from handful.inputs.arrays import Array, is_dask
+from handful.runtime.memory import Ledger, enough_for_any_run
 from handful.runtime.progress import someone_is_watching
 
+_DIALECT = ("delimiter", "quotes", "decimal", "header", "encoding", "sheet")
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
 
 
@@ -66,54 +68,55 @@ class Loader:
 
     def __init__(self, arguments: Namespace) -> None:
         self.option: Callable[..., Any] = vars(arguments).get
-        self.dialect = Dialect(
-            arguments.delimiter,
-            arguments.decimal,
-            arguments.header,
-            arguments.encoding,
-            arguments.sheet,
-        )
+        self.arguments = arguments
+        self.is_matrix = (self.option("similarity") or "").startswith("precomputed")
+        self.said = {name: value for name in _DIALECT if (value := self.option(name)) is not None}
+        self.dialect, self.unused = Dialect(**self.said, is_matrix=self.is_matrix), set(self.said)
+        limit = self.option("memory")
+        self.memory = Ledger(
+            limit and checks.memory(limit), spelling="--memory {}"
+        )  # what reading leaves
         shown = someone_is_watching() if arguments.progress is None else arguments.progress
         self.embed = Embedder(self.option("model") or DEFAULT_MODEL, shown)
-        self.is_matrix = (self.option("similarity") or "").startswith("precomputed")
         self.is_amounts = self.option("objective") in ("feature-based", "set-cover")
         self.notes: list[str] = []
+        self.omissions: list[str] = []  # the notes on what was left out
         self.names: list[str] = []  # of the feature columns, once the first file is read
         self.scale: tuple[Array, Array] | None = None
 
-    def _named(self, table: Table, option: str) -> list[int]:
-        names = self.option(option)
-        if not names:
-            return []
-        return (
-            [table.find(names)]
-            if table.matches(names)
-            else [table.find(name) for name in names.split(",")]
-        )
+    def _note_omission(self, note: str) -> None:
+        self.notes.append(note)
+        self.omissions.append(note)
+
+    def _afford(self, size: int, rows: int) -> None:
+        """Refuse to take so many bytes, if that passes a limit that the user set."""
+        if self.memory.limit is not None and self.memory.spare(size) < size:
+            self.memory.require(
+                size + enough_for_any_run(rows, 0), f" Reading alone takes {size:,}."
+            )
+
+    def check_options_were_used(self) -> None:
+        """Refuse an option on reading that meant nothing for any of the files."""
+        if self.option("labels") is not None and not self.is_matrix:
+            raise ValueError("--labels and --no-labels only go with a precomputed matrix.")
+        if self.unused:
+            raise ValueError(
+                f"--{min(self.unused)} does not apply to a file of this kind. Leave it out."
+            )
 
     def _settle_features(self, table: Table) -> None:
-        if self.option("text"):
-            self.features = Features([table.find(self.option("text"))], "text")
-        else:
-            roles = {
-                j: f"the {role}"
-                for role in ("id", "group", "weight", "score", "cost", "given", "candidates")
-                if self.option(role)
-                and (table.matrix is None or role not in ("given", "candidates"))
-                for j in table.matches(self.option(role))
-            }
-            set_aside = roles | dict.fromkeys(self._named(table, "exclude"), "excluded")
-            self.features = choose_features(
-                table, self._named(table, "columns"), set_aside, self.is_matrix
-            )
-        self.names = [table.names[j] for j in self.features.columns]
-        self.from_array = table.matrix is not None
-        self.notes.append(
-            "Columns used: "
-            f"{f'{len(self.names)} of the array' if self.from_array else listed(self.names)}."
+        self.features = features = settle_features(table, self.arguments, self.is_matrix)
+        self.names, self.from_array = (
+            [table.names[j] for j in features.columns],
+            table.matrix is not None,
         )
-        if self.features.skipped:
-            self.notes.append(f"Columns skipped ({describe_skipped(self.features)}).")
+        used = f"{len(self.names)} of the array" if self.from_array else listed(self.names)
+        self.notes.append(f"Columns used: {used}.")
+        if features.kind == "text" and not self.option("model"):
+            self.notes.append("The default model is for English; --model takes another.")
+        if features.skipped:
+            note = f"Columns skipped ({describe_skipped(features)})."
+            (self._note_omission if features.guessed else self.notes.append)(note)
 
     def _columns_like_the_first(self, table: Table) -> list[int]:
         if (self.from_array or table.matrix is not None) and not all(
@@ -122,26 +125,46 @@ class Loader:
             return choose_features(table, [], {}).columns
         return [table.find(name) for name in self.names]
 
-    def _read(self, name: str) -> Table:
+    def read(self, name: str) -> Table:
+        """The table in a file or a folder."""
         is_folder = name != "-" and Path(name).is_dir()
-        return Shards(Path(name)) if is_folder else read_table(name, self.dialect)
+        table = Shards(Path(name)) if is_folder else read_table(name, self.dialect, self._afford)
+        self.unused -= set(table.dialect_used)
+        pa.default_memory_pool().release_unused()
+        copies = 4 if table.originals else 2  # with the numbers read from it, and any Python values
+        self.memory = self.memory.reserve(copies * sum(column.nbytes for column in table.cells))
+        return table
+
+    def _leave_out_totals(self, table: Table) -> None:
+        table.totals, last_says_so = total_rows(table)
+        if len(table.totals):
+            places = listed([table.place(row) for row in table.totals.tolist()], 6)
+            self._note_omission(f"Left out the totals of other rows, at {places}.")
+        if last_says_so:
+            self.notes.append(
+                f"Kept {table.place(len(table) - 1)}, which is named like a total and does not add up."
+            )
 
     def load(
         self,
-        file: str,
+        table: Table,
         needed: tuple[str | None, ...] = (),
         vectors: str | None = None,
         may_stay_sharded: bool = True,
     ) -> Loaded:
         """A file's usable rows: those that have every feature, and a number in the `needed` columns."""
-        table, first = self._read(file), not self.names
-        described = self._read(vectors) if vectors else table
+        first = not self.names
+        described = self.read(vectors) if vectors else table
         if len(described) != len(table):
             raise ValueError(
                 f"{vectors} has {len(described):,} rows, and {table.source} has {len(table):,}. "
                 "They must match."
             )
         self.notes += [f"{Path(table.source).name}: {len(table):,} rows. {' '.join(table.notes)}"]
+        for note in table.left_out:
+            self._note_omission(note)
+        if table.all_text and not (vectors or self.is_matrix or self.option("text")):
+            self._leave_out_totals(table)
         for role in ("id", "group") if first else ():
             if self.option(role):
                 table.find(self.option(role))
@@ -151,7 +174,7 @@ class Loader:
 
         X: Any
         if self.features.kind == "text":
-            X = np.array(described.texts(columns[0]), object)
+            X = np.array(described.prose(columns[0]), object)
             gaps = {self.names[0]: X == ""}
         elif isinstance(described, Shards):
             X, gaps = described.features(columns)
@@ -160,14 +183,20 @@ class Loader:
         gaps |= {name: np.isnan(table.values(table.find(name))) for name in needed if name}
         if first and self.option("group"):
             gaps[self.option("group")] = self._without_group(table)
-        rows = self._usable(table, {name: gap for name, gap in gaps.items() if gap.any()})
-        if table.all_text and self.features.kind == "numbers" and not (vectors or self.is_matrix):
-            rows = self._without_totals(table, X, rows)
+        is_data = ~np.isin(np.arange(len(table)), table.totals)
+        rows = self._usable(
+            table, {name: gap & is_data for name, gap in gaps.items() if (gap & is_data).any()}
+        )
+        rows = rows[is_data[rows]]
+        stays_sharded = is_dask(X) and self.option("approximate") and may_stay_sharded
+        if not stays_sharded and (table.matrix is None or is_dask(X) or len(rows) < len(table)):
+            self._afford(2 * X.nbytes, len(rows))
+            self.memory = self.memory.reserve(X.nbytes)
         X = X if len(rows) == len(table) else X[rows]
         if is_dask(X):
             from handful.runtime import cluster
 
-            if not (self.option("approximate") and may_stay_sharded):
+            if not stays_sharded:
                 X = X.compute()
             elif not cluster.has_client():
                 X = cluster.spooled(X)
@@ -186,12 +215,6 @@ class Loader:
             )
         return blank
 
-    def _without_totals(self, table: Table, X: Array, rows: Array) -> Array:
-        if len(totals := total_rows(table, X)):
-            places = listed([table.place(row) for row in totals.tolist()], 6)
-            self.notes.append(f"Left out the totals of other rows, at {places}.")
-        return rows[~np.isin(rows, totals)]
-
     def _usable(self, table: Table, gaps: dict[str, Array]) -> Array:
         if not gaps:
             return np.arange(len(table))
@@ -207,13 +230,11 @@ class Loader:
                 f"{table.source} has no usable rows: values are missing in {blame}. "
                 "Fill them, or leave columns out with --exclude."
             )
-        note = (
-            f"Left out {len(table) - len(rows):,} of {len(table):,} rows, for missing values in "
-            f"{blame}."
+        advice = " To keep them, leave columns out with --exclude." * (2 * len(rows) < len(table))
+        self._note_omission(
+            f"Left out {len(table) - len(rows):,} of {len(table):,} rows, "
+            f"for missing values in {blame}.{advice}"
         )
-        if 2 * len(rows) < len(table):
-            warnings.warn(f"{note} To keep them, leave columns out with --exclude.", stacklevel=1)
-        self.notes.append(note)
         return rows
 
     def _settle_scale(self, X: Array) -> None:
@@ -245,24 +266,6 @@ class Loader:
         if self.scale and X.shape[-1] == len(self.scale[0]):
             return (X - self.scale[0]) / self.scale[1]
         return X
-
-    def earlier_picks(self, file: str, data: Loaded) -> Array | None:
-        """The rows of X that an earlier run wrote to this file; None if it is another kind of file."""
-        earlier, table = self._read(file), data.table
-        if not earlier.matches("handful_row"):
-            return None
-        rows = earlier.values(earlier.find("handful_row"))
-        if not np.isin(rows, np.arange(len(table))).all():
-            raise ValueError(f"{file} was not picked from {table.source}, which lacks its rows.")
-        for j, name in enumerate(table.names):
-            if is_text(table.column(j)) and table.numbers(j) is None and earlier.matches(name):
-                own = np.array(table.texts(j), object)[rows.astype(int)].tolist()
-                if own != earlier.texts(earlier.find(name)):
-                    raise ValueError(
-                        f"{file} was not picked from {table.source}: the column {name!r} differs. "
-                        "If you have edited it, rename it."
-                    )
-        return np.flatnonzero(np.isin(data.rows, rows))
 
     def query(self, text: str) -> Array:
         """A query as a row of features."""

@@ -11,12 +11,13 @@ import numpy as np
 
 from handful.command.comparison import Comparison
 from handful.command.loading import Loaded
+from handful.command.tables.arrow import as_python
 from handful.command.tables.table import Table
 from handful.figures import new_axes
 from handful.figures.gains import draw_curves
 from handful.figures.projection import Projection, shown_rows
 from handful.inputs.arrays import Array
-from handful.runtime.files import render, whole_file
+from handful.runtime.files import render
 from handful.selection import Selection
 
 _DOTS, _PICKS, _GROUPS, _WORST = 60_000, 2000, 300, 20
@@ -25,7 +26,7 @@ _MEMBERS, _COLUMNS, _CHARACTERS = 8, 16, 240
 
 def _cells(table: Table, rows: Array) -> list[list[str]]:
     """Each row's number and first cells, cut short."""
-    columns = [table.column(j, rows).to_pylist() for j in range(min(len(table.names), _COLUMNS))]
+    columns = [as_python(table.column(j, rows)) for j in range(min(len(table.names), _COLUMNS))]
     return [[str(row), *map(_short, cells)] for row, *cells in zip(rows, *columns, strict=True)]
 
 
@@ -130,5 +131,4 @@ def write_report(
             "labels": _packed(labels[dots], "<i4"),
         },
     )
-    with whole_file(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+    path.write_text(page, encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,12 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from handful.command import say
+from handful.command.columns import role_columns
 from handful.command.job import Job, check_choices
 from handful.command.loading import Loaded, Loader
 from handful.command.report import write_report
 from handful.command.tables import shards, writing
 from handful.figures import new_axes
 from handful.figures.picks import name_axes, plot
+from handful.inputs import checks
 from handful.runtime.files import check_writable, whole_file
 from handful.selection import Selection
 
@@ -35,19 +38,18 @@ def run(arguments: Namespace) -> None:
 
 
 def _inputs(arguments: Namespace) -> list[Path]:
-    names = (arguments.file, arguments.targets, arguments.given, arguments.vectors)
+    names = (arguments.file, arguments.targets, arguments.vectors, *(arguments.given or ()))
     return [Path("/dev/stdin" if name == "-" else name) for name in names if name]
 
 
 def _select(arguments: Namespace) -> None:
     loader = Loader(arguments)
     own_weight = None if arguments.targets else arguments.weight
-    data = loader.load(
-        arguments.file, (own_weight, arguments.score, arguments.cost), arguments.vectors
-    )
-    covered = loader.load(arguments.targets, (arguments.weight,)) if arguments.targets else data
-    if arguments.assignments:
-        writing.check_format(arguments.assignments, len(covered.table))
+    needed = (own_weight, arguments.score, arguments.cost)
+    covered = data = loader.load(loader.read(arguments.file), needed, arguments.vectors)
+    if arguments.targets:
+        covered = loader.load(loader.read(arguments.targets), (arguments.weight,))
+    _check_outputs_fit(arguments, loader, data, covered)
     job = Job(arguments, loader, data, covered)
     picks, sentence = job.select()
 
@@ -58,17 +60,46 @@ def _select(arguments: Namespace) -> None:
         comparison = job.compare(picks)
         summary.append(comparison.sentence())
     degrees = job.coverage.measure.similarity == "haversine"
-    if arguments.assignments:
-        writing.write(_assignments(data, covered, picks, arguments.id), arguments.assignments)
-    if arguments.plot:
-        _draw(data, picks, job.groups, loader, degrees, arguments.plot)
-    if arguments.report:
-        write_report(
-            arguments.report, data, covered, picks, job.groups, comparison, summary, degrees
-        )
-    for line in proof if arguments.quiet else summary:
+    with ExitStack() as drafts:  # no file takes its place until all are written
+        if arguments.assignments:
+            draft = drafts.enter_context(whole_file(arguments.assignments))
+            writing.write(_assignments(data, covered, picks, arguments.id), draft)
+        if arguments.plot:
+            draft = drafts.enter_context(whole_file(arguments.plot))
+            _draw(data, picks, job.groups, loader, degrees, draft)
+        if arguments.report:
+            draft = drafts.enter_context(whole_file(arguments.report))
+            write_report(draft, data, covered, picks, job.groups, comparison, summary, degrees)
+        if arguments.output:
+            draft = drafts.enter_context(whole_file(arguments.output))
+            _write_picks(loader, data, picks, draft)
+    if not arguments.output:
+        _write_picks(loader, data, picks, None)
+    for line in loader.omissions + proof if arguments.quiet else summary:
         say(line)
-    _write_picks(data, picks, arguments.output)
+
+
+def _check_outputs_fit(arguments: Namespace, loader: Loader, data: Loaded, covered: Loaded) -> None:
+    """Refuse, before the search, a file that its format could not hold."""
+    table = data.table
+    if arguments.assignments:
+        rows = data.X.shape[1] if loader.is_matrix else len(covered.table)
+        writing.check_fits(
+            arguments.assignments, rows, table, role_columns(table, arguments, ("id",))
+        )
+    if arguments.output:
+        k = checks.size(arguments.k, len(data.rows)) if arguments.k else 0
+        writing.check_fits(arguments.output, k, table, range(len(table.names) - table.nested))
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                trial = Selection(np.zeros(1, int), np.zeros(1), 0.0)
+                _write_picks(loader, data, trial, Path(folder, arguments.output.name))
+            except pa.ArrowException as error:
+                raise ValueError(
+                    f"{arguments.output} cannot hold these columns: {error}"
+                ) from error
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(arguments.output)) from error
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -76,9 +107,9 @@ def _check_options(arguments: Namespace) -> None:
     check_choices(arguments)
     if arguments.model and not arguments.text:
         raise ValueError("--model needs --text COL.")
-    if arguments.text and (arguments.columns or arguments.vectors):
+    if arguments.text and (arguments.columns or arguments.exclude or arguments.vectors):
         raise ValueError(
-            "--text makes the features, so it does not go with --columns or --vectors."
+            "--text makes the features, so it does not go with --columns, --exclude or --vectors."
         )
     inputs = _inputs(arguments)
     folders = [path for path in inputs if path.is_dir()]
@@ -98,29 +129,43 @@ def _check_options(arguments: Namespace) -> None:
                 )
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise ValueError("Two outputs have the same name. Give each its own.")
-    for path in filter(None, (arguments.output, arguments.assignments)):
-        writing.check_format(path)
-    if arguments.plot and arguments.plot.suffix.lower() not in _PICTURES:
-        raise ValueError(
-            f"Cannot tell the format of {arguments.plot}. End its name in {', '.join(_PICTURES)}."
-        )
+    for path, endings in (
+        (arguments.output, writing.EXTENSIONS),
+        (arguments.assignments, writing.EXTENSIONS),
+        (arguments.plot, _PICTURES),
+    ):
+        if path and path.suffix.lower() not in endings:
+            raise ValueError(
+                f"Cannot tell the format of {path}. End its name in {', '.join(endings)}."
+            )
 
 
-def _write_picks(data: Loaded, picks: Selection, path: Path | None) -> None:
+def _write_picks(loader: Loader, data: Loaded, picks: Selection, path: Path | None) -> None:
     rows = data.rows[picks.indices]
     own = {"handful_row": rows, "handful_gain": picks.gains, "handful_weight": picks.weights}
     columns = [
         (name, pa.nulls(len(rows)) if values is None else pa.array(values))
         for name, values in own.items()
     ]
-    for name, cells in writing.columns_of(data.table, rows, path):
+    table, extension = data.table, path.suffix.lower() if path else ".csv"
+    if path and table.records and extension in writing.JSON_LINES:
+        writing.write(columns, path, [table.records[row] for row in rows.tolist()])
+        return
+    measurements = set(role_columns(table, loader.arguments, ("weight", "score", "cost")))
+    measurements |= set() if loader.option("vectors") else set(loader.features.columns)
+    labels = role_columns(table, loader.arguments, ("id", "group"))
+    for name, cells in writing.columns_of(table, rows, extension, measurements, labels):
         columns.append((name + "_" * (name in own), cells))
     if path:
         writing.write(columns, path)
         return
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    writing.write_text(columns, sys.stdout)
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    try:
+        writing.write_text(columns, sys.stdout)
+        sys.stdout.flush()
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, "standard output") from error
 
 
 def _assignments(
@@ -169,5 +214,4 @@ def _draw(
             ax, [name + " (standardised)" * bool(loader.scale) for name in loader.names[order]]
         )
     ax.set_title(f"{len(picks):,} picks from {Path(data.table.source).name}", parse_math=False)
-    with whole_file(path) as draft:
-        ax.figure.savefig(draft, format=path.suffix[1:].lower())  # type: ignore[union-attr]
+    ax.figure.savefig(path, format=path.suffix[1:].lower())  # type: ignore[union-attr]

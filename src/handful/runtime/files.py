@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and pages from templates."""
 
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,13 +13,22 @@ from typing import Any
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A path to write to, which replaces `path` only if the block ends without an error."""
-    path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".handful-") as folder:
-        draft = Path(folder, path.name)
+    real = path.resolve()
+    # A plain file beside it, so that it gets the folder's usual permissions.
+    draft = real.with_name(f".handful-{secrets.token_hex(6)}{path.suffix}")
+    try:
+        draft.touch(exist_ok=False)
+        if real.exists():
+            shutil.copymode(real, draft)
         yield draft
-        if path.exists():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
+        os.replace(draft, real)
+    except OSError as error:
+        if error.filename not in (None, str(draft)):
+            raise
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise OSError(error.errno, reason, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def check_writable(path: Path, inputs: list[Path]) -> None:
@@ -30,7 +40,7 @@ def check_writable(path: Path, inputs: list[Path]) -> None:
             f"Cannot write {path}: it is {'read-only' if path.is_file() else 'not a file'}."
         )
     try:
-        tempfile.TemporaryDirectory(dir=path.resolve().parent).cleanup()
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise ValueError(
             f"Cannot write {path}: {error.strerror.lower() if error.strerror else error}."

@@ -46,6 +46,7 @@ class Ledger:
     limit: int | None
     reserved: int = 0  # of the whole limit
     parts: int = 1  # this is one of so many equal parts of the rest
+    spelling: str = 'memory="{}"'  # how the user sets the limit
     _default: list[int] = field(default_factory=list)  # asked for once, and shared by all parts
 
     def _limit(self) -> int:
@@ -69,16 +70,18 @@ class Ledger:
             needed = self.reserved + least * self.parts
             raise ValueError(
                 f"memory is {self._limit():,} bytes, and this input needs {needed:,}. "
-                f'Pass memory="{-(-needed // 1_000_000)}MB" or more.{advice}'
+                f"Pass {self.spelling.format(f'{-(-needed // 1_000_000)}MB')} or more.{advice}"
             )
 
     def reserve(self, size: int) -> "Ledger":
         """The ledger with so many bytes set aside."""
-        return Ledger(self.limit, self.reserved + size * self.parts, self.parts, self._default)
+        return Ledger(
+            self.limit, self.reserved + size * self.parts, self.parts, self.spelling, self._default
+        )
 
     def split(self, parts: int) -> "Ledger":
         """One of so many equal parts of what is left."""
-        return Ledger(self.limit, self.reserved, self.parts * parts, self._default)
+        return Ledger(self.limit, self.reserved, self.parts * parts, self.spelling, self._default)
 
 
 def enough_for_any_run(rows: int, columns: int) -> int:

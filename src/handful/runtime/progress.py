@@ -9,6 +9,7 @@ from typing import Any
 
 from handful.inputs import checks
 from handful.runtime.machine import cores
+from handful.runtime.memory import Ledger
 from handful.runtime.resources import Resources
 
 _PATIENCE = 2.0  # seconds before a bar appears unasked
@@ -61,12 +62,12 @@ def someone_is_watching() -> bool:
 
 @contextmanager
 def running(
-    memory: int | str | None = None,
+    memory: Ledger | int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Iterator[Resources]:
     """The resources for one run, from the user's options."""
-    limit = None if memory is None else checks.memory(memory)
+    limit = memory if memory is None or isinstance(memory, Ledger) else checks.memory(memory)
     count = cores() if threads is None else checks.whole(threads, "threads", least=1)
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")

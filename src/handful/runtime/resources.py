@@ -18,8 +18,11 @@ Report = Callable[[str, int, int], None]
 class Resources:
     """A memory ledger, and a pool of threads that starts on first use. Parts of a run share the pool."""
 
-    def __init__(self, memory: int | None, threads: int, report: Report | None = None) -> None:
-        self.memory, self.threads = Ledger(memory), threads
+    def __init__(
+        self, memory: Ledger | int | None, threads: int, report: Report | None = None
+    ) -> None:
+        self.memory = memory if isinstance(memory, Ledger) else Ledger(memory)
+        self.threads = threads
         self.report: Report = report or (lambda *_: None)
         self.suggest: Callable[[str], None] = lambda _: None  # what to show if the run is long
         self._stopping, self._held = threading.Event(), ExitStack()

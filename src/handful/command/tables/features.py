@@ -7,41 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from handful.command.tables.arrow import readable
 from handful.command.tables.spelling import is_text, spread_sample
 from handful.command.tables.table import Table, listed
 from handful.inputs.arrays import Array, chunks
 
-_CODE_WORDS = {
-    "id",
-    "ids",
-    "uid",
-    "uuid",
-    "zip",
-    "zipcode",
-    "postcode",
-    "postal",
-    "code",
-    "fips",
-    "phone",
-    "isbn",
-    "sku",
-    "plz",
-    "serial",
-}
-_CODE_NAMES = {
-    "",
-    "index",
-    "idx",
-    "row",
-    "no",
-    "nr",
-    "key",
-    "unnamed 0",
-    "row number",
-    "index level 0",
-}
+# On a name's words, in lower case: the last word says what a column is, as in zip_code and code_smells.
+_CODE_NAME = re.compile(
+    r"(.* )?(u?u?ids?|zip|(zip|post)code|postal|fips|phone|isbn|sku|plz|serial|(?<!of )code)( \d+)?"
+    r"|(.* )?(phone|serial|account|order|row|id) (number|no|nr)|id .*|.*(object|geo|row|user|item)id|[fgo]id"
+    r"||index|idx|row|no|nr|key|unnamed 0|index level 0"
+)
 _LATITUDES, _LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 _AXES = {"x", "y", "z"} | _LATITUDES | _LONGITUDES
+_NOT_NUMBERS, _EARLIER = "not numbers", "from an earlier run"
 _LEAST_EMBEDDING = 32  # so many columns named alike but for a number are one embedding
 
 
@@ -52,6 +31,7 @@ class Features:
     columns: list[int]
     kind: str  # "numbers", "degrees" (latitude, longitude), "embedding" or "text"
     skipped: dict[str, list[str]] = field(default_factory=dict)  # names, by the reason
+    guessed: bool = False  # whether any numbers were skipped that the user did not set aside
 
 
 def _words(name: str) -> list[str]:
@@ -63,8 +43,10 @@ def is_code(table: Table, j: int) -> bool:
     column, numbers, words = table.column(j), table.numbers(j), _words(table.names[j])
     if numbers is None or np.any(np.floor(numbers.values) < numbers.values):
         return False
-    if " ".join(words) in _CODE_NAMES or _CODE_WORDS & set(words):
+    if _CODE_NAME.fullmatch(" ".join(words)):
         return True
+    if words[-1].endswith("id") and len(table) > 3 and (np.diff(numbers.values) > 0).all():
+        return True  # as in CUSTOMERID, and hardly in amount_paid
     return is_text(column) and bool(
         pc.any(pc.match_substring_regex(column, r"^\s*0[0-9]+\s*$")).as_py()
     )
@@ -79,8 +61,9 @@ def _is_counter(values: Array) -> bool:
     return bool(up.mean() >= 0.5 and np.all(values[1:][~up] == min(max(values.min(), 0), 1)))
 
 
-def _is_vectors(column: pa.Array) -> bool:
-    if is_text(column):
+def holds_vectors(column: pa.Array) -> bool:
+    """Whether a column holds lists of numbers, or their text."""
+    if is_text(column := readable(column)):
         sample = spread_sample(column[:20])
         return bool(sample) and all(
             re.fullmatch(r"\s*\[\s*[-+.\d][-+.\deE,\s]*\]\s*", cell) for cell in sample
@@ -90,16 +73,17 @@ def _is_vectors(column: pa.Array) -> bool:
 
 
 def _why_not(table: Table, j: int, is_matrix: bool) -> str | None:
-    numbers = table.numbers(j)
-    if numbers is None:
-        return "not numbers"
+    if table.names[j].startswith("handful_"):
+        return _EARLIER
+    if (numbers := table.numbers(j)) is None:
+        return _NOT_NUMBERS
+    if is_matrix:  # any name may be a place's
+        return None
     if 2 * (np.isnan(numbers.values).sum() - len(numbers.bad)) > len(table):
         return "mostly empty"
-    if table.names[j].startswith("handful_"):
-        return "from an earlier run"
     if is_code(table, j):
         return "codes"
-    if is_matrix or not _is_counter(numbers.values):
+    if not _is_counter(np.delete(numbers.values, table.totals)):
         return None
     axes = [i for i, name in enumerate(table.names) if _AXES & set(_words(name))]
     return None if j in axes and len(axes) > 1 else "row counters"  # a grid's coordinates count up
@@ -121,7 +105,12 @@ def choose_features(
         for j in (named or range(len(table.names)))
         if j not in set_aside or (named and set_aside[j] != "excluded")
     ]
-    vectors = [j for j in free if table.matrix is None and _is_vectors(table.column(j))]
+    free = [
+        j
+        for j in free
+        if named or table.matrix is not None or not pa.types.is_struct(table.column(j).type)
+    ]
+    vectors = [j for j in free if table.matrix is None and holds_vectors(table.column(j))]
     if len(vectors) > 1 or (vectors and named and len(free) > 1):
         raise ValueError(
             f"An embedding column stands alone, and {table.source} offers "
@@ -130,31 +119,44 @@ def choose_features(
         )
     reasons = {j: reason for j, reason in set_aside.items() if j not in free}
     if vectors:
-        reasons |= {j: "beside an embedding" for j in free if j not in vectors}
+        reasons |= {
+            j: "beside an embedding" if table.numbers(j) else _NOT_NUMBERS
+            for j in free
+            if j not in vectors
+        }
     elif not named and table.matrix is None:
         reasons |= {j: reason for j in free if (reason := _why_not(table, j, is_matrix))}
     features = Features([j for j in free if j not in reasons], "numbers")
     for j in sorted(reasons):
         features.skipped.setdefault(reasons[j], []).append(table.names[j])
+    features.guessed = any(
+        j in free and why not in (_NOT_NUMBERS, _EARLIER) for j, why in reasons.items()
+    )
     if not features.columns:
         raise ValueError(
             f"{table.source} has no column of measurements ({describe_skipped(features)}). "
             "Name some with --columns, or a column of text with --text."
         )
 
-    words = [set(_words(table.names[j])) for j in features.columns]
     stems = {re.sub(r"\d+", "", table.names[j]) for j in features.columns}
-    if vectors or table.matrix is not None or (len(words) >= _LEAST_EMBEDDING and len(stems) == 1):
+    if (
+        vectors
+        or table.matrix is not None
+        or (len(features.columns) >= _LEAST_EMBEDDING and len(stems) == 1)
+    ):
         features.kind = "embedding"
-    elif len(words) == 2:
-        for latitude, longitude in ((0, 1), (1, 0)):
-            if words[latitude] & _LATITUDES and words[longitude] & _LONGITUDES:
-                return Features(
-                    [features.columns[latitude], features.columns[longitude]],
-                    "degrees",
-                    features.skipped,
-                )
     return features
+
+
+def coordinate_pairs(table: Table, columns: list[int]) -> list[tuple[int, int]]:
+    """The (latitude, longitude) pairs that the names of these columns offer."""
+    if table.coordinates and set(table.coordinates) <= set(columns):
+        return [table.coordinates]
+    latitudes, longitudes = (
+        [j for j in columns if names & set(_words(table.names[j]))]
+        for names in (_LATITUDES, _LONGITUDES)
+    )
+    return [(a, b) for a in latitudes for b in longitudes if a != b]
 
 
 def describe_skipped(features: Features) -> str:
@@ -166,7 +168,7 @@ def feature_array(table: Table, columns: list[int]) -> tuple[Array, dict[str, Ar
     """The columns side by side, and for each that lacks values, a mask of the rows where it does."""
     if table.matrix is not None:
         X = table.matrix if columns == list(range(len(table.names))) else table.matrix[:, columns]
-    elif _is_vectors(table.column(columns[0])):
+    elif holds_vectors(table.column(columns[0])):
         X = _stack(table, columns[0])
     else:
         values = [table.values(j) for j in columns]
@@ -180,7 +182,7 @@ def feature_array(table: Table, columns: list[int]) -> tuple[Array, dict[str, Ar
 
 def _stack(table: Table, j: int) -> Array:
     """A column of vectors as an array, with NaN for the rows that have none."""
-    column = table.column(j)
+    column = readable(table.column(j))
     if is_text(column):
         inside = pc.utf8_trim_whitespace(pc.replace_substring_regex(column, r"[\[\],]", " "))
         column = pc.utf8_split_whitespace(pc.if_else(pc.equal(inside, ""), None, inside))
@@ -193,7 +195,7 @@ def _stack(table: Table, j: int) -> Array:
             f"{table.source}, {table.place(odd[0])}: {lengths[odd[0]]} numbers in the column "
             f"{table.names[j]!r}, where the other rows have {usual}."
         )
-    flat = column.flatten()
+    flat = pc.list_flatten(column)
     if is_text(flat) and pc.any(pc.equal(flat, "...")).as_py():
         raise ValueError(
             f'The vectors in the column {table.names[j]!r} of {table.source} have "..." in place of '

@@ -1,70 +1,34 @@
-"""Where a text file or a sheet keeps its table: the delimiter, the header, and what lies above."""
+"""Where a text file or a sheet keeps its table: the header, and what lies above it."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice, pairwise
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from handful.command.tables.spelling import is_missing, is_number
-from handful.command.tables.table import Table
+from handful.command.tables.table import Dialect, Table
 
-Record = tuple[int, list[str]]  # the line on which it starts, and its cells
+Record = tuple[int, list[str]]
+"""The line on which a record starts, and its cells."""
 
-SPACES = " "
-_DELIMITERS = ("\t", ";", "|", ",", SPACES)  # on a tie the earlier wins: cells may hold the later
-_HEAD = 200  # the layout is judged by this many records
-_BATCH = 1 << 16
+HEAD = 200  # the layout is judged by this many records
 
 
-def records(text: str, delimiter: str, source: str, strict: bool = True) -> Iterator[Record]:
-    """The records that are not blank."""
-    lines = io.StringIO(text, newline="")
-    if delimiter == SPACES:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)  # type: ignore[assignment]
-    csv.field_size_limit(2**31 - 1)
-    padded = delimiter == SPACES or f'{delimiter} "' in text
-    reader, line = csv.reader(lines, delimiter=delimiter, strict=strict, skipinitialspace=padded), 1
-    try:
-        for cells in reader:
-            if cells and (cells[0].strip() or "".join(cells).strip()):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"{source}, line {line}: a quoted cell does not end properly ({error}). "
-            'Inside quotes, write " as "".'
-        ) from error
+class Layout(NamedTuple):
+    """The columns' names, if the file has any, and how many records come before the data."""
+
+    names: list[str] | None
+    width: int
+    first: int
+    titles: int  # the records above the header
 
 
-def guess_delimiter(text: str) -> str:
-    """The delimiter that gives most records one width and, failing that, most cells a number."""
-    text = text[: 1 << 20]
-    if stated := re.match(r'"?sep=(.)"?\s*[\r\n]', text):  # Excel's own hint
-        return stated[1]
-
-    def merit(delimiter: str) -> tuple[float, float]:
-        head = [cells for _, cells in islice(records(text, delimiter, "", strict=False), _HEAD)]
-        width = _usual_width(head)
-        cells = [cell for row in head if len(row) == width for cell in row[:20]]
-        numeric = sum(map(is_number, cells)) / max(len(cells), 1)
-        is_one_cell = numeric < 0.4 or any(
-            cell.startswith("[") for cell in cells
-        )  # text, or a vector
-        if width < 2 or (delimiter == SPACES and is_one_cell):
-            return 0.0, 0.0
-        return sum(len(row) == width for row in head) / len(head), round(numeric, 1)
-
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
-    best = max(merits, key=merits.__getitem__)
-    return best if merits[best][0] else ","
-
-
-def _usual_width(rows: list[list[str]]) -> int:
+def usual_width(rows: list[list[str]]) -> int:
+    """The commonest number of cells, leaving comments aside."""
     widths = Counter(
         len(row) for row in reversed(rows) if not row[0].startswith("#") or len(rows) < 3
     )
@@ -82,13 +46,54 @@ def _is_title(cells: list[str], width: int) -> bool:
     return alone and not any(map(is_number, cells))
 
 
-def _counts_up(cells: list[str]) -> bool:
-    if len(cells) < 2 or not all(cell.strip().isdecimal() for cell in cells):
-        return False
-    return all(int(b) - int(a) == 1 for a, b in pairwise(cells))
+def _values(rows: list[list[str]], columns: list[int]) -> np.ndarray:
+    """Roughly the cells' numbers, or NaN: enough to see whether a row is like the others."""
+    cells = [
+        re.fullmatch(r"-?\d+(\.\d*)?", row[j].strip().replace(",", "."))
+        for row in rows
+        for j in columns
+    ]
+    return np.array([float(cell[0]) if cell else np.nan for cell in cells]).reshape(len(rows), -1)
 
 
-def _find_header(rows: list[list[str]], doubt: str) -> int | None:
+def _first_row_is_header(rows: list[list[str]], numeric: list[int], is_matrix: bool) -> bool | None:
+    """For a first row that has numbers where the others do. None means that there is no telling."""
+    has_words = not all(is_number(rows[0][j]) or is_missing(rows[0][j]) for j in numeric)
+    if (
+        is_matrix
+        and len(rows[0]) > 2
+        and rows[0][1:][: len(rows) - 1] == [row[0] for row in rows[1:]][: len(rows[0]) - 1]
+        and not is_number(rows[0][0])
+    ):
+        return True  # the columns are named as the rows are
+    values = _values(rows, [j for j in numeric if is_number(rows[0][j])])
+    first, rest, steps = values[0], values[1:], np.diff(values)
+    in_years = (values >= 1900) & (values < 2100) & (values % 1 == 0)
+    are_years = in_years[0].all() and not in_years[1:2].any()
+    counts_up = len(first) > 1 and (steps[0] == 1).all() and not (steps[1:2] == 1).all()
+    if (has_words and (are_years or counts_up)) or (are_years and counts_up):
+        return True
+    if counts_up and first[0] == 0 and (rest % 1 > 0).any():  # as pandas numbers its columns
+        return True
+    in_order: Any = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    evenly = len(first) > 2 and np.allclose(steps[0], steps[0, 0])
+    stands_out = in_order[0] and (len(first) > 4 or evenly) and 2 * in_order[1:].sum() < len(rest)
+    low, high = np.fmin.reduce(rest, initial=np.inf), np.fmax.reduce(rest, initial=-np.inf)
+    margin = (high - low) * (len(first) < 4)  # with few columns, a row may be lowest by chance
+    is_apart = (
+        len(rest) > 1 and in_order[0] and ((first < low - margin) | (first > high + margin)).all()
+    )
+    names_matrix = is_matrix and (
+        len(numeric) < len(rows[0]) or len(first) < len(numeric) or len(rest) == len(first)
+    )
+    return (
+        None
+        if has_words or (are_years and len(first) > 1) or stands_out or is_apart or names_matrix
+        else False
+    )
+
+
+def _find_header(rows: list[list[str]], is_matrix: bool, doubt: str) -> int | None:
     """Which of these full-width rows is the header. `doubt` opens the error if there is no telling."""
     body = rows[len(rows) // 2 :]
     numeric = [
@@ -103,101 +108,46 @@ def _find_header(rows: list[list[str]], doubt: str) -> int | None:
     if named:
         return max(named, key=lambda i: _filled(rows[i]))
 
-    # The first row has numbers. They may yet be names: years, or 0, 1, 2 as pandas writes them.
-    first, rest = [rows[0][j] for j in numeric], [[row[j] for j in numeric] for row in rows[1:]]
-    numbers = [cell for cell in first if is_number(cell)]
-    words = [cell for cell in first if not is_number(cell) and not is_missing(cell)]
-    years = all(re.fullmatch(r"(19|20)\d\d", cell.strip()) for cell in numbers)
-    fractions_follow = any(
-        is_number(cell) and not cell.strip().lstrip("-").isdecimal() for row in rest for cell in row
-    )
-    stands_out = _counts_up(numbers) and not any(
-        _counts_up(row[-len(numbers) :]) for row in rest[:1]
-    )
-    if (words and (years or stands_out)) or (
-        stands_out and (years or (fractions_follow and int(numbers[0]) == 0))
-    ):
-        return 0
-    if (
-        words
-        or (stands_out and len(numbers) > 2)
-        or (
-            years
-            and len(numbers) > 1
-            and rest
-            and not any(re.fullmatch(r"(19|20)\d\d", cell.strip()) for cell in rest[0])
-        )
-    ):
+    if (is_header := _first_row_is_header(rows[start:], numeric, is_matrix)) is None:
         raise ValueError(
             f"{doubt} could be a header or a row of data. Pass --header or --no-header."
         )
-    return None
+    return start if is_header else None
 
 
-def to_table(rows: Iterator[Record], source: str, header: bool | None, unit: str = "line") -> Table:
-    """The table in these records. `header` says whether it has one, if the user did."""
-    head = list(islice(rows, _HEAD))
-    if not head:
+def find_layout(
+    rows: Iterator[Record], source: str, dialect: Dialect, unit: str = "line"
+) -> Layout:
+    """The layout of the table in these records."""
+    if not (head := list(islice(rows, HEAD))):
         raise ValueError(f"{source} is empty.")
-    width = _usual_width([cells for _, cells in head])
+    width = usual_width([cells for _, cells in head])
     first = next((i for i, (_, cells) in enumerate(head) if not _is_title(cells, width)), 0)
     full = [i for i in range(first, len(head)) if len(head[i][1]) == width]
-    if header is None and full[0] == first:
-        found = _find_header([head[i][1] for i in full], f"{source}, {unit} {head[first][0]}:")
+    at = first if dialect.header else None
+    if dialect.header is None and full[0] == first:
+        doubt = f"{source}, {unit} {head[first][0]}:"
+        found = _find_header([head[i][1] for i in full], dialect.is_matrix, doubt)
         at = None if found is None else full[found]
-    else:
-        at = first if header else None
-
-    names = [f"column{j + 1}" for j in range(width)]
-    if at is not None:
-        names, first = head[at][1], at + 1
-    elif header is None and first:
-        names = _names_above(head[first - 1], [cells for _, cells in head[first:]], source) or names
-    if at is not None and len(names) != width:
+    if at is None:
+        above = first and dialect.header is None
+        names = (
+            _names_above(head[first - 1][1], [row for _, row in head[first:]], source)
+            if above
+            else None
+        )
+        return Layout(names, width, first, first - (names is not None))
+    if len(names := head[at][1]) != width:
         raise ValueError(
             f"{source}, {unit} {head[at][0]}: the header has {len(names)} names, and most rows "
             f"have {width} cells."
         )
-    cells, lines = _columns(chain(head[first:], rows), width, source)
-    if not len(lines):
-        raise ValueError(f"{source} has a header and no rows.")
-    total = _ends_in_total(cells)
-    cells = [column[: len(column) - total] for column in cells]
-    kept = [j for j in range(width) if names[j].strip() or any(cells[j].to_pylist())]
-    table = Table(
-        source,
-        [names[j] for j in kept],
-        [cells[j] for j in kept],
-        lambda row: f"{unit} {lines[row]}",
-        all_text=True,
-    )
-    if first > (at is not None):
-        table.notes.append(f"The table starts at {unit} {head[first - (at is not None)][0]}.")
-    if total:
-        table.notes.append(f"Left out the total at {unit} {lines[-1]}.")
-    if at is None and names[0] == "column1":
-        table.notes.append("It has no header.")
-    return table
+    return Layout(names, width, at + 1, at)
 
 
-def _ends_in_total(cells: list[pa.Array]) -> bool:
-    """Whether the last row is a spreadsheet's sum: it says so, and holds nothing else but numbers."""
-    last = {j: column[-1].as_py() for j, column in enumerate(cells)}
-    words = [j for j, cell in last.items() if not is_number(cell) and not is_missing(cell)]
-    if len(words) != 1 or not re.fullmatch(
-        r"(grand )?(totals?|sum):?", last[words[0]].strip().lower()
-    ):
-        return False
-    return (
-        len(cells[0]) > 2
-        and any(map(is_number, last.values()))
-        and cells[words[0]].index(last[words[0]]).as_py() == len(cells[0]) - 1
-    )
-
-
-def _names_above(above: Record, rows: list[list[str]], source: str) -> list[str] | None:
+def _names_above(names: list[str], rows: list[list[str]], source: str) -> list[str] | None:
     """The names in a line of another width that is just above the data, if it is a header after all."""
-    names, width = above[1], len(rows[0])
+    width = len(rows[0])
     if (
         len(names) == 1
         and width == 2
@@ -217,8 +167,9 @@ def _names_above(above: Record, rows: list[list[str]], source: str) -> list[str]
     return None
 
 
-def _columns(rows: Iterator[Record], width: int, source: str) -> tuple[list[pa.Array], list[int]]:
-    batches, flat, lines = [], list[str](), []
+def columns_of(rows: Iterator[Record], width: int, source: str) -> list[pa.Array]:
+    """The records' cells, column by column. A record of another width is an error."""
+    batches, flat = [], list[str]()
     for line, cells in rows:
         if len(cells) != width:
             if len(cells) < width or _filled(cells[width:]):
@@ -230,9 +181,25 @@ def _columns(rows: Iterator[Record], width: int, source: str) -> tuple[list[pa.A
                 )
             cells = cells[:width]
         flat += cells
-        lines.append(line)
-        if len(flat) >= _BATCH:
+        if len(flat) >= 1 << 16:
             batches.append(pa.array(flat, pa.large_string()))
             flat = []
     everything = pa.concat_arrays([*batches, pa.array(flat, pa.large_string())])
-    return [everything.take(np.arange(j, len(everything), width)) for j in range(width)], lines
+    return [everything.take(np.arange(j, len(everything), width)) for j in range(width)]
+
+
+def text_table(
+    source: str, layout: Layout, cells: list[pa.Array], place: Callable[[int], str]
+) -> tuple[Table, list[int]]:
+    """The table, and which of the columns it keeps: all but those with no name and no cells."""
+    if not len(cells[0]):
+        raise ValueError(f"{source} has a header and no rows.")
+    names = layout.names or [f"column{j + 1}" for j in range(layout.width)]
+    kept = [j for j, name in enumerate(names) if name.strip() or any(cells[j].to_pylist())]
+    table = Table(source, [names[j] for j in kept], [cells[j] for j in kept], place, all_text=True)
+    table.notes += ["It has no header."] * (layout.names is None)
+    if layout.titles:
+        table.left_out.append(
+            f"Left out the title above the table, whose data starts at {place(0)}."
+        )
+    return table, kept

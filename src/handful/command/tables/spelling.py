@@ -10,28 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from handful.command.tables.arrow import take
 from handful.inputs.arrays import Array
 
-MISSING = (
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "n.a.",
-    "nan",
-    "<na>",
-    "null",
-    "none",
-    "nil",
-    "missing",
-    "-",
-    "--",
-    "–",
-    "—",
-    "?",
-    ".",
-    "\\n",
-)
+MISSING = ["", *"na n/a #n/a n.a. nan <na> null none nil missing - -- – — ? . \\n".split()]  # noqa: SIM905
 
 _CURRENCIES = "$€£¥"
 
@@ -42,7 +24,9 @@ _UNDRESS = [
     (r"^\(([0-9.,].*)\)$", r"-\1"),
     (r"^([0-9.,].*)-$", r"-\1"),
 ]
-_UNIT = re.compile(r"(?<=[0-9])\s*(?:[^\W\d_]|[°/²³]){1,8}\.?$")
+# After a space, any short word. With none, only a usual unit: 5G and 2nd are not amounts.
+_UNIT = re.compile(r"(?<=[0-9])(?:\s+(?:[^\W\d_]|[°/²³]){1,8}\.?|[kmc]?[gml]|m?s|h|min|°[CF]?)$")
+_LONGEST = 80  # characters in a number; the patterns are slow on long runs of spaces
 _GAPS = "'’ \u00a0\u202f\u2009"  # between thousands, besides the mark that is not the decimal one
 _SAMPLE = 400
 
@@ -78,7 +62,8 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number with either decimal mark."""
-    cell = cell.strip()
+    if len(cell := cell.strip()) > _LONGEST:
+        return False
     for pattern, replacement in _UNDRESS:
         cell = re.sub(pattern, replacement, cell)
     return bool(_EITHER.match(cell))
@@ -87,7 +72,7 @@ def is_number(cell: str) -> bool:
 def spread_sample(column: pa.Array) -> list[str]:
     """Some cells that are not missing, from all over a text column."""
     if len(column) > _SAMPLE:
-        cells = column.take(np.linspace(0, len(column) - 1, _SAMPLE).astype(int)).to_pylist()
+        cells = take(column, np.linspace(0, len(column) - 1, _SAMPLE).astype(int)).to_pylist()
         if len(found := [cell for cell in cells if cell and not is_missing(cell)]) > 20:
             return found
         column = column.filter(pc.invert(_missing(pc.utf8_trim_whitespace(column))))[:_SAMPLE]
@@ -100,7 +85,7 @@ def _missing(trimmed: pa.Array) -> pa.Array:
 
 def _bare(column: pa.Array) -> pa.Array | None:
     """A text column without its numbers' signs and common unit; None if it is not mostly numbers."""
-    sample = [cell.strip() for cell in spread_sample(column)]
+    sample = [cell.strip()[: _LONGEST + 1] for cell in spread_sample(column)]
     units = Counter(found[0].strip() for cell in sample if (found := _UNIT.search(cell)))
     unit = next((unit for unit, count in units.items() if 2 * count > len(sample)), "")
     if 2 * sum(is_number(cell.removesuffix(unit)) for cell in sample) < len(sample):
@@ -147,6 +132,7 @@ def read_numbers(column: pa.Array, mark: Callable[[], str]) -> Numbers | None:
     if not is_text(column):
         return None
     with suppress(pa.ArrowInvalid):
+        column[:50].cast(pa.float64())  # so that a long column of words fails at once
         plain = column.cast(pa.float64())
         if not pc.any(pc.match_substring(column, ".")).as_py() or mark() == ".":
             return _checked(plain, np.zeros(len(column), bool))

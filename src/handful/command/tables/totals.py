@@ -3,48 +3,47 @@
 import numpy as np
 import pyarrow.compute as pc
 
-from handful.command.tables.spelling import is_text
 from handful.command.tables.table import Table
 from handful.inputs.arrays import Array
 
-_LABEL = r"(?i)total|\bsum|gesamt|ergebnis"
-_LEAST_UNLABELLED = 4  # fewer rows may add up to the next by chance
+_LABEL = (
+    r"(?i)\b((sub|grand)?total[se]?|sum|(zwischen|gesamt)?summe|(ins)?gesamt|(gesamt)?ergebnis)\b"
+)
+_LONGEST_LABEL = 60
 
 
-def total_rows(table: Table, X: Array) -> Array:
-    """The rows of X that add up rows above them, and either say so or come last."""
-    labelled = np.zeros(len(X), bool)
+def total_rows(table: Table) -> tuple[Array, bool]:
+    """The rows that are labelled as totals and add up rows above, and whether the last only says so."""
+    labelled = np.zeros(len(table), bool)
     for j, column in enumerate(table.cells):
-        if is_text(column) and table.numbers(j) is None:
-            found = pc.match_substring_regex(column, _LABEL).fill_null(False)
-            labelled |= found.to_numpy(zero_copy_only=False)
-    suspects = np.union1d(np.flatnonzero(labelled), np.flatnonzero(~np.isnan(X).all(axis=1))[-1:])
-
-    totals, seen, start = [], 0, 0
+        if (numbers := table.numbers(j)) is None or len(numbers.bad):
+            is_short = pc.less(pc.utf8_length(column), _LONGEST_LABEL)
+            labelled |= pc.and_(is_short, pc.match_substring_regex(column, _LABEL)).to_numpy(
+                zero_copy_only=False
+            )
+    columns = [
+        own.values for j in range(len(table.names)) if labelled.any() and (own := table.numbers(j))
+    ]
+    if not columns:
+        return np.empty(0, int), False
+    X, totals, seen = np.column_stack(columns), list[int](), 0
     whole, block = np.zeros(
         (2, 2, X.shape[1])
-    )  # the sums and the largest sizes, of all and of late
-    for row in suspects.tolist():
-        new = np.nan_to_num(X[seen:row], posinf=0, neginf=0)
+    )  # sums and counts, of all rows and since the last total
+    for row in np.flatnonzero(labelled).tolist():
+        is_number = np.isfinite(new := X[seen:row])
         for tally in (whole, block):
-            tally[0] += new.sum(axis=0)
-            tally[1] = np.maximum(tally[1], np.abs(new).max(axis=0, initial=0))
+            tally += new.sum(axis=0, where=is_number), is_number.sum(axis=0)
         seen = row
-        if labelled[row]:
-            is_total = any(
-                _adds_up(X[row], sums, largest * (row - start > 1))
-                for sums, largest in (block, whole)
-            )
-        else:
-            is_total = row >= _LEAST_UNLABELLED and _adds_up(X[row], *whole)
-        if is_total:
+        if _adds_up(X[row], block, 1 if totals else 2) or _adds_up(X[row], whole, 2):
             totals.append(row)
             block[:], seen = 0, row + 1
-            start = seen
-    return np.array(totals, int)
+    return np.array(totals, int), bool(labelled[-1]) and totals[-1:] != [len(X) - 1]
 
 
-def _adds_up(row: Array, sums: Array, largest: Array) -> bool:
-    """Whether most of the row's numbers are these sums, and so larger than any of their terms."""
-    agree = np.isclose(row, sums, rtol=1e-4, atol=0) & (np.abs(row) > largest)
-    return bool(2 * agree.sum() > np.count_nonzero(np.nan_to_num(row)))
+def _adds_up(row: Array, above: Array, least: int) -> bool:
+    """Whether some of the row's numbers are these sums, and at least half are sums or means."""
+    sums, counts = above
+    is_sum = np.isclose(row, sums, rtol=1e-3, atol=0) & (counts >= least) & (sums != 0)
+    is_mean = np.isclose(row, sums / np.maximum(counts, 1), rtol=1e-3, atol=0)
+    return bool(is_sum.any() and 2 * (is_sum | is_mean).sum() >= np.isfinite(row).sum())

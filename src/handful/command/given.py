@@ -1,0 +1,85 @@
+"""`--given` and `--candidates`, each of which may be repeated."""
+
+from pathlib import Path
+
+import numpy as np
+
+from handful.command.loading import Loaded, Loader
+from handful.command.tables.features import feature_array, holds_vectors
+from handful.command.tables.spelling import is_text
+from handful.command.tables.table import Table
+from handful.inputs.arrays import Array
+
+
+def given_and_candidates(loader: Loader, data: Loaded) -> tuple[Array | None, Array | None]:
+    """The values for `select`: row numbers or outside vectors, and row numbers."""
+    rows, outside, candidates = np.empty(0, int), [], None
+    for text in loader.option("given") or ():
+        if (own := data.chosen(text)) is None:
+            if not Path(text).exists():
+                raise ValueError(
+                    f"--given {text!r} is not a column, a list of row numbers or a file."
+                )
+            if (own := _earlier_picks(table := loader.read(text), data, loader)) is None:
+                outside.append(loader.load(table, may_stay_sharded=False).X)
+                continue
+        rows = np.union1d(rows, own)
+    for text in loader.option("candidates") or ():
+        if (own := data.chosen(text)) is None:
+            raise ValueError(f"--candidates {text!r} is not a column or a list of row numbers.")
+        candidates = own if candidates is None else np.union1d(candidates, own)
+    if not outside:
+        return rows if len(rows) else None, candidates
+    if len(rows):  # they join the vectors, and still may not be picked
+        outside.append(np.asarray(data.X[rows]))
+        candidates = np.setdiff1d(
+            np.arange(len(data.rows)) if candidates is None else candidates, rows
+        )
+    return np.concatenate(outside), candidates
+
+
+def _earlier_picks(earlier: Table, data: Loaded, loader: Loader) -> Array | None:
+    """The rows of X that an earlier run wrote to this file. None if it holds other rows."""
+    if not earlier.matches("handful_row"):
+        return None
+    table, rows = data.table, earlier.values(earlier.find("handful_row"))
+    if not np.isin(rows, np.arange(len(table))).all():
+        difference = "it has no such rows"
+    else:
+        # With --vectors the file has no features, so its text has to show that the rows are the same.
+        names = loader.names
+        if loader.option("vectors"):
+            names = [
+                name
+                for j, name in enumerate(table.names)
+                if is_text(table.column(j))
+                and not table.numbers(j)
+                and earlier.matches(name)
+                and not earlier.numbers(earlier.find(name))  # format 1 may have 5 for 5G
+            ]
+        differing = (
+            name for name in names if not _same_cells(table, rows.astype(int), earlier, name)
+        )
+        if (name := next(differing, None)) is None:
+            return np.flatnonzero(np.isin(data.rows, rows))
+        difference = f"the column {name!r} differs. If you have edited it, rename it"
+    if loader.option("vectors"):
+        raise ValueError(f"{earlier.source} was not picked from {table.source}: {difference}.")
+    return None
+
+
+def _same_cells(table: Table, rows: Array, earlier: Table, name: str) -> bool:
+    if not earlier.matches(name):
+        return False
+    own = Table(table.source, [name], [table.column(j := table.find(name), rows)], decimal=".")
+    theirs = earlier.find(name)
+    if holds_vectors(own.column(0)):
+        ours, others = feature_array(own, [0])[0], feature_array(earlier, [theirs])[0]
+    elif (numbers := table.numbers(j)) and (other := earlier.numbers(theirs)):
+        ours, others = numbers.values[rows], other.values
+    else:
+        return own.prose(0) == earlier.prose(theirs)
+    # A float32's digits, or a spreadsheet's, may have been cut on the way.
+    return ours.shape == others.shape and np.allclose(
+        ours, others, rtol=1e-6, atol=0, equal_nan=True
+    )
