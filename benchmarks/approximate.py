@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from common import header, one_pass, peak_gb, row, seconds
-from glosses import CACHE, glosses
+from corpora import CACHE, glosses
 
 import handful
 from handful.command.tables.shards import Shards
@@ -156,10 +156,10 @@ def million_on_cluster() -> None:
 def neighbour_library() -> None:
     """The search step alone, beside FAISS's inverted file with the same cells and probes."""
     import faiss
+    from handful.solvers.approximate.sharded import Sharded
 
     from handful.runtime.progress import running
     from handful.solvers.approximate import sketch
-    from handful.solvers.approximate.sharded import Sharded
 
     X, listed = glosses(), np.arange(30_000)
     f, rng = Sharded(X), np.random.default_rng(0)

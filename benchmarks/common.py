@@ -70,7 +70,7 @@ def race(*calls: Callable[[], object], rounds: int) -> list[float]:
 def peak_gb(code: str) -> float:
     """The peak resident memory of a fresh process that runs this code, data and all."""
     report = "print(next(x.split()[1] for x in open('/proc/self/status') if 'VmHWM' in x))"
-    script = f"import handful\nfrom common import *\nfrom glosses import *\n{code}\n{report}"
+    script = f"import handful\nfrom common import *\nfrom corpora import *\n{code}\n{report}"
     output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent)
     return int(output) * 1024 / 1e9
 

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 from common import banking, cities, clusters, data_file, dense_matrix, header, race, row
-from glosses import glosses
+from corpora import glosses
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 

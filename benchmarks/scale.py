@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from common import banking, cities, clusters, header, one_pass, peak_gb, peers, row, seconds
-from glosses import glosses
+from corpora import glosses
 from scipy.spatial.distance import cdist
 
 import handful

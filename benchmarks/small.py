@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 from common import header, numpy_greedy, peers, race, row, seconds
-from glosses import glosses
+from corpora import glosses
 
 import handful
 from handful.lab.setup import name

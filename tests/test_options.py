@@ -410,3 +410,9 @@ def test_a_group_of_one_row_with_scores():
     X, scores = blobs(50), np.random.default_rng(0).random(50)
     picks = handful.select(X, 5, groups=[0] * 49 + [1], within_groups=True, scores=scores)
     assert picks.by_group()[1].tolist() == [49] and np.isfinite(picks.gains).all()
+
+
+def test_a_zero_row_is_at_right_angles_to_a_query():
+    rows = np.array([[0, 0], [1, 3], [-1, 0.1]])
+    picks = handful.select(rows, 3, similarity="cosine", query=[1, 0], score_weight=1)
+    assert list(picks) == [1, 0, 2]

@@ -37,6 +37,11 @@ class Selection:
         groups: Each pick's group label, if there were groups.
         stop_reason: Why there are no more picks.
         exact: False if an option gave up the exact greedy for speed.
+        spacing: For `Dispersion`, each pick's distance to the nearest earlier pick or given row, or
+            inf if there is none. Shape (k,).
+        covered: With a radius, or a matrix in which some pairs have no route, the share of the
+            weight that is in reach of a pick or a given row.
+        radius: The radius that was given or found.
     """
 
     indices: Array
@@ -50,6 +55,9 @@ class Selection:
     groups: list[Hashable] | None = None
     stop_reason: str = "these rows were asked for"
     exact: bool = True
+    spacing: Array | None = None
+    covered: float | None = None
+    radius: float | None = None
     _index: Any = None  # the picks' labels in X's pandas index
 
     def _with_index(self, index: Any) -> "Selection":
@@ -84,7 +92,7 @@ class Selection:
         return {group: np.array(picked) for group, picked in rows.items()}
 
     def to_frame(self) -> "pandas.DataFrame":
-        """A pandas table with a line for each pick: row, gain, and any weight and group.
+        """A pandas table with a line for each pick: row, gain, and any weight, group and spacing.
 
         If X was a pandas table, this one has X's index, so `X.join(frame, how="right")` lines up.
         """
@@ -95,6 +103,7 @@ class Selection:
             "gain": self.gains,
             "weight": self.weights,
             "group": self.groups,
+            "spacing": self.spacing,
         }
         frame = require("pandas", "pandas").DataFrame(
             {name: v for name, v in columns.items() if v is not None}

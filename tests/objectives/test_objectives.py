@@ -365,3 +365,30 @@ def test_dispersion_refuses_to_stop_at_zero():
     for f in (handful.Dispersion(X), handful.Dispersion(X) + handful.Modular(SCORES)):
         with pytest.raises(ValueError, match="stop_at_zero does not go with Dispersion"):
             maximize(f, 5, stop_at_zero=True)
+
+
+@pytest.mark.parametrize("similarity", ["cosine", "gaussian", "squared-cosine"])
+@pytest.mark.parametrize("far", [0, 1e5])
+def test_picks_made_in_a_pool_are_the_best_of_all_rows(similarity, far):
+    rows = blobs(900, 24)
+    rows = (
+        np.vstack([rows, rows[:100] + 1e-7])
+        + far * (np.arange(1000) % 2 * (similarity == "gaussian"))[:, None]
+    )
+    kernel = handful.Exponential(200.0) if similarity == "gaussian" else similarity
+    S = matrix(rows, kernel)
+    picks, gains = (
+        maximize(handful.GraphCut(rows, similarity=kernel), 300),
+        S.sum(axis=1) - S.diagonal() / 2,
+    )
+    for row, gain in zip(picks, picks.gains, strict=True):
+        assert gain == pytest.approx(gains[row], rel=1e-10) == pytest.approx(gains.max(), rel=1e-9)
+        gains -= S[row]
+        gains[row] = -np.inf
+    picks, left = maximize(handful.LogDeterminant(rows, similarity=kernel), 300), S.copy()
+    for row, gain in zip(picks, picks.gains, strict=True):
+        gains = np.log1p(left.diagonal())
+        assert gain == pytest.approx(gains[row], rel=1e-9) == pytest.approx(gains.max(), rel=1e-8)
+        left -= np.outer(left[row], left[row]) / (left[row, row] + 1)
+        left[row, row] = -0.999
+        left[row, :row] = left[:row, row] = left[row, row + 1 :] = left[row + 1 :, row] = 0

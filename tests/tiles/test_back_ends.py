@@ -13,7 +13,7 @@ from handful import Exponential
 from handful.engines.coverage import start_coverage
 from handful.problem.reading import read_problem
 from handful.runtime.resources import Resources
-from handful.tiles import choice
+from handful.tiles import choice, int8
 from handful.tiles.protocol import Neighbours, Sweep
 
 SERVED = {
@@ -24,6 +24,7 @@ SERVED = {
         Exponential(None, 3),
         Exponential(None, math.inf),
     ],
+    "int8": ["euclidean", "sqeuclidean", "cosine", "squared-cosine", "gaussian"],
     "exact": ["sparse", cauchy],
 }
 CASES = [(back_end, similarity) for back_end, served in SERVED.items() for similarity in served]
@@ -39,12 +40,13 @@ def opened():
     """Tiles in float32, however hard the rows are, with the space's exact losses."""
     with Resources(None, 2) as resources:
 
-        def open_tiles(back_end, similarity, X, targets=None, spare=1 << 30):
+        def open_tiles(back_end, similarity, X, targets=None, spare=1 << 30, plain=False):
             if similarity == "sparse":
                 X, targets = (x if x is None else sparse.csr_array(x) for x in (X, targets))
                 similarity = "euclidean"
             space = read_problem(X, similarity, targets=targets).sides.space
             space = space if back_end == "exact" else space.in_precision(np.float32)
+            space = space.separations() if plain else space
             everyone = np.arange(space.shape[1])
             exact = np.array([space.losses(a, everyone) for a in range(space.shape[0])])
             return choice.BACK_ENDS[back_end](space, resources, spare), exact
@@ -101,7 +103,11 @@ def test_bounds_are_close_in_any_layout(opened, back_end, similarity, spare, own
     X, targets = adversarial("plain", 603, 37), None if own else adversarial("plain", 131, 37, 1)
     tiles, exact = opened(back_end, similarity, X.astype(np.float32), targets, spare)
     bounds, gains = check_bounds(tiles, exact, np.random.default_rng(0))
-    assert bounds[0].sum() <= 1.001 * gains[0].sum()
+    assert bounds[0].sum() <= (1.001 if tiles.is_tight else 1.3) * gains[0].sum()
+    assert (
+        check_bounds(tiles.tight, exact, np.random.default_rng(0))[0][0].sum()
+        <= 1.001 * gains[0].sum()
+    )
     truth = similarities(
         X.astype(np.float32), "euclidean" if similarity == "sparse" else similarity, targets
     )
@@ -121,11 +127,13 @@ def test_sums(opened, back_end, similarity):
 @pytest.mark.parametrize("change", CHANGES)
 @cases
 def test_nearest(opened, back_end, similarity, change):
-    X = adversarial(change, 200, 40)
-    tiles, exact = opened(back_end, similarity, X[:120], X[120:])
+    X = adversarial(change, 200, 200)
+    tiles, exact = opened(back_end, similarity, X[:120], X[120:], plain=True)
+    if back_end == "int8" and not int8.rounds_well(tiles.space):  # they would not be chosen
+        tiles = tiles.tight
     found, names = Neighbours.none_yet(80, 4), np.arange(1000, 1120, dtype=np.int32)
     for candidates in (slice(0, 50), slice(50, 120)):
         tiles.nearest(candidates, np.arange(80), names, found)
-    close = {"rtol": 0.02, "atol": 1e-4 * (not tiles.space.scale.is_distance)}
+    close = {"rtol": 0.02, "atol": 1e-4 * (similarity in ("squared-cosine", cauchy))}
     assert np.allclose(np.sort(found.losses), np.sort(exact.T)[:, :4], **close)
     assert np.allclose(found.losses, np.take_along_axis(exact.T, found.rows - 1000, 1), **close)

@@ -24,8 +24,8 @@ class EngineInput:
     tiles: Tiles | None = None  # if they are open already
 
 
-class Engine(ABC):
-    """The state of one run."""
+class Chooser(ABC):
+    """The state of one run of the greedy."""
 
     @abstractmethod
     def best(self, allowance: Allowance) -> int:
@@ -38,17 +38,6 @@ class Engine(ABC):
     @abstractmethod
     def gains(self, rows: Array) -> Array:
         """The deciding gain of each of these rows."""
-
-    @abstractmethod
-    def bounds(self) -> Array:
-        """A tight upper bound on every candidate's gain, once something is covered."""
-
-    def store_live_pairs(self) -> None:  # noqa: B027  (only some engines gain by it)
-        """Get ready to be asked for every candidate's live pairs."""
-
-    @abstractmethod
-    def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
-        """For each row, the targets that it might improve, and its losses to within rounding."""
 
     @abstractmethod
     def add(self, row: int) -> float:
@@ -65,3 +54,22 @@ class Engine(ABC):
     @abstractmethod
     def farthest(self) -> float:
         """The largest loss from any candidate to any target."""
+
+
+class Engine(Chooser):
+    """A chooser that can also look at many candidates without picking any."""
+
+    @abstractmethod
+    def bounds(self) -> Array:
+        """An upper bound on every candidate's gain, once something is covered."""
+
+    def store_live_pairs(self) -> None:
+        """Get ready to be asked for every candidate's live pairs."""
+
+    @abstractmethod
+    def live_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """For each row, the targets that it might improve, and its losses as the tiles have them."""
+
+    def exact_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        """`live_pairs`, with exact losses."""
+        return self.live_pairs(rows)

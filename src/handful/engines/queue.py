@@ -49,12 +49,18 @@ BY_GAIN = Ranking()
 
 
 @inline
+def rounded(x: float) -> float:
+    """x to 32 bits, so that numbers that differ only by their rounding tie."""
+    scaled = x * _SPLITTER
+    return scaled - (scaled - x)
+
+
+@inline
 def rank(ranking: Ranking, row: int, gain: float) -> float:
-    """The rank, rounded to 32 bits so that gains that differ only by their rounding tie."""
+    """The rank of a row that has this gain."""
     if len(ranking.score):
         gain = (ranking.factor * gain + ranking.score[row]) / ranking.cost[row]
-    scaled = gain * _SPLITTER
-    return scaled - (scaled - gain)
+    return rounded(gain)
 
 
 @kernel

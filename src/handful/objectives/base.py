@@ -49,6 +49,10 @@ class State(ABC):
         self._search = self._search or LazySearch(np.flatnonzero(allowance.allowed), self.ranking)
         return self._search.best(self.gains, allowance.allowed, step)
 
+    def add_best(self, allowed: Array, most: int) -> tuple[list[int], list[float]]:
+        """Pick the best allowed row and clear it, up to so many times, if that is quicker all at once."""
+        return [], []
+
     def restart_search(self) -> None:
         """Forget which rows were ruled out, since some are allowed again."""
         self._search = None
@@ -85,6 +89,10 @@ class Objective(ABC):
     def prepared(self, picks: int | None, options: Options) -> "Objective":
         """The objective for a run of about so many picks, if that is known, with these options."""
         return self
+
+    def opening(self, allowed: Array, resources: Resources) -> list[int]:
+        """The rows that any run must start with."""
+        return []
 
     def upper_limit(self) -> float:
         """A value that no set exceeds."""
@@ -210,6 +218,9 @@ class Sum(Objective):
                 others.append((factor, term))
         return others, scores
 
+    def opening(self, allowed: Array, resources: Resources) -> list[int]:
+        return [row for _, term in self._terms for row in term.opening(allowed, resources)]
+
     def upper_limit(self) -> float:
         return sum(factor * term.upper_limit() for factor, term in self._terms if factor)
 
@@ -267,6 +278,9 @@ class _Together(State):
         )
         return replace(
             labelled,
+            spacing=next(
+                (result.spacing for result in results if result.spacing is not None), None
+            ),
             gains=sum(
                 (c * result.gains for c, result in zip(factors, results, strict=True)),
                 np.zeros(len(indices)),

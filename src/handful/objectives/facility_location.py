@@ -9,7 +9,8 @@ import numpy as np
 
 from handful.constraints.base import Allowance
 from handful.engines import choice
-from handful.engines.base import Engine, EngineInput
+from handful.engines.base import Chooser, EngineInput
+from handful.engines.copies import start_merged
 from handful.engines.queue import BY_GAIN, Ranking
 from handful.inputs.arrays import Array, runs, scattered, shuffled
 from handful.objectives.base import Objective, State
@@ -101,10 +102,14 @@ class FacilityLocation(Objective):
         f._tracks_coverage = True
         return f
 
-    def evaluate_within(self, indices: Array, resources: Resources) -> Selection:
+    def check_candidates(self, indices: Array) -> None:
+        """Refuse to evaluate a row that is not a candidate."""
         candidates = self.problem.candidates
         if len(candidates) < self.n and len(others := np.setdiff1d(indices, candidates)):
             raise ValueError(f"rows has row {others[0]}, which is not one of the candidates.")
+
+    def evaluate_within(self, indices: Array, resources: Resources) -> Selection:
+        self.check_candidates(indices)
         return super().evaluate_within(indices, resources)
 
     def start(self, ranking: Ranking, resources: Resources) -> "Covering":
@@ -125,7 +130,7 @@ class FacilityLocation(Objective):
         mean_loss: Any = sum(self.space.losses(row, everyone) for row in rows.tolist()) / len(rows)
         return self.of(replace(problem, start_loss=mean_loss, constant=self._constant or 0.0))
 
-    def constant(self, resources: Resources, engine: Engine | None = None) -> float:
+    def constant(self, resources: Resources, engine: Chooser | None = None) -> float:
         """The constant in s = constant - loss. An engine that has searched may know it already."""
         if self._constant is None:
             outside = self._outside_coverage(resources)[1]
@@ -133,13 +138,11 @@ class FacilityLocation(Objective):
             self._constant = max(engine.farthest(), outside)
         return self._constant
 
-    def _plain_engine(self, space: Space, candidates: Array, resources: Resources) -> Engine:
+    def _plain_engine(self, space: Space, candidates: Array, resources: Resources) -> Chooser:
         """An engine with nothing covered and no ceiling."""
         weight = self.problem.weight
         loss, min_loss = np.full(len(weight), space.scale.uncovered), np.full(len(weight), -np.inf)
-        return choice.start_engine(
-            EngineInput(space, candidates, loss, weight, min_loss), resources
-        )
+        return start_merged(EngineInput(space, candidates, loss, weight, min_loss), resources)
 
     def _outside_coverage(self, resources: Resources) -> tuple[Array | float, float]:
         """Each target's loss to the given rows from outside X, and their largest loss."""
@@ -177,7 +180,7 @@ class FacilityLocation(Objective):
             return None
         if self.space.own_loss is not None and len(start.candidates) == self.n:
             return np.maximum(self.space.own_loss, start.min_loss)
-        engine = choice.start_engine(replace(start, ranking=BY_GAIN), resources)
+        engine = start_merged(replace(start, ranking=BY_GAIN), resources)
         engine.add_all(shuffled(start.candidates))
         return engine.outcome()[0]
 
@@ -192,7 +195,7 @@ class Covering(State):
         if outside := f.problem.sides.outside_space:
             resources = resources.reserve(outside.nbytes)
         self.best_losses = f.best_losses(self.start, resources)
-        self.engine = choice.start_engine(self.start, resources)
+        self.engine = start_merged(self.start, resources)
         self.engine.add_all(shuffled(f.problem.given))
         self.opens_uncovered = bool(self.start.loss[0] == np.inf and not len(f.problem.given))
         self.added, self.lift, self.most_lift = 0, 0.0, 0.0  # both lifts are over the first pick

@@ -4,9 +4,10 @@ from typing import Any
 
 from handful.engines.queue import Ranking
 from handful.inputs import checks
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, runs
 from handful.objectives.base import State
 from handful.objectives.pairwise import Pairwise, Similarities
+from handful.objectives.pooled import Pooled
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
 
@@ -31,18 +32,27 @@ class GraphCut(Pairwise):
         return _Cut(ranking, Similarities(self, resources), self.redundancy)
 
 
-class _Cut(State):
-    lazy = False  # every pick lowers every gain, and they are all at hand
+class _Cut(Pooled):
+    """A row's value is its gain."""
 
     def __init__(self, ranking: Ranking, S: Similarities, redundancy: float) -> None:
-        super().__init__(ranking)
+        super().__init__(ranking, S.totals() - redundancy * S.diagonal())
         self.S, self.redundancy = S, redundancy
-        self.gain = S.totals() - redundancy * S.diagonal()
 
-    def gains(self, rows: Array) -> Array:
-        return self.gain[rows]
-
-    def add(self, row: int) -> float:
-        gain, outward = float(self.gain[row]), self.S.row(row)
-        self.gain -= self.redundancy * (outward + self.S.column(row, outward))
+    def lower_pool(self, place: int) -> float:
+        gain, (outward, inward) = (
+            self.pool_values.item(place),
+            self.S.among(self.pool.item(place), self.pool),
+        )
+        self.pool_values -= self.redundancy * (outward + inward)
         return gain
+
+    def lower_all(self, picks: Array) -> None:
+        def lower(columns: slice, outward: Array, inward: Array) -> None:
+            self.values[columns] -= self.redundancy * (outward.sum(axis=0) + inward.sum(axis=0))
+
+        if self.S.space.symmetric and (sums := self.S.space.summed_losses(picks)) is not None:
+            self.values -= 2 * self.redundancy * (len(picks) * self.S.constant - sums)
+        else:
+            for some in runs(len(picks), self.S.most_rows):
+                self.S.each_tile(picks[some], lower)

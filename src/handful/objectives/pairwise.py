@@ -1,15 +1,17 @@
 """What the objectives of similarities between rows share: rows of the matrix, made when asked for."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, runs, scattered
 from handful.objectives.base import Objective
 from handful.problem.reading import check_square, read_problem
 from handful.runtime.memory import PAIRS_ENGINE
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
+from handful.similarities.space import ExactSpace
 from handful.tiles import choice
 from handful.tiles.protocol import Sweep
 
@@ -36,6 +38,7 @@ class Similarities:
         self.resources = resources = resources.reserve(PAIRS_ENGINE.of(f.n, f.n))
         resources.keep_blas_serial()
         self.tiles = choice.open_tiles(f.space, resources).weighted(np.ones(f.n))
+        self.most_rows = min(self.tiles.side, 256)  # for `each_tile`
         self.memory = resources.memory.reserve(self.tiles.nbytes)
 
     @property
@@ -54,7 +57,21 @@ class Similarities:
             sweep = Sweep(np.zeros((1, self.f.n)), uncovered=True, farthest=records, announce=True)
             sums = -self.tiles.sweep(self.all, sweep)[0]
             self.f.farthest += [max(records)] if records else []
+            # Tight clusters that lie far apart lose digits in tiles. A few exact rows show that.
+            probe = scattered(4, self.f.n)
+            exact = [self.tiles.exact_row(row).sum() for row in probe.tolist()]
+            if not np.allclose(sums[probe], exact, rtol=1e-10, atol=0):
+                sums = np.concatenate(
+                    [self._summed(rows) for rows in runs(self.f.n, self.most_rows)]
+                )
         return np.maximum(self.f.n * self.constant - sums, 0)
+
+    def _summed(self, rows: slice) -> Array:
+        parts: dict[int, Array] = {}
+        self.tiles.each_tile(
+            self.all[rows], lambda run, tile: parts.update({run.start: tile.sum(1)})
+        )
+        return np.sum([parts[first] for first in sorted(parts)], axis=0)
 
     def row(self, a: int) -> Array:
         """s(a, v) for each v."""
@@ -64,11 +81,24 @@ class Similarities:
         """Some rows of S, from tiles."""
         return self.constant - self.tiles.losses(rows, slice(0, self.f.n))[:, : self.f.n]
 
-    def column(self, v: int, row: Array) -> Array:
-        """s(a, v) for each a, given row v."""
+    def among(self, a: int, rows: Array) -> tuple[Array, Array]:
+        """s(a, v) and s(v, a) for these rows v."""
+        outward = self.constant - self.space.losses(a, rows)
         if self.space.symmetric:
-            return row
-        return self.constant - self.tiles.losses(slice(0, self.f.n), slice(v, v + 1))[:, 0]
+            return outward, outward
+        return outward, self.constant - self.tiles.losses(rows, slice(a, a + 1))[:, 0]
+
+    def each_tile(self, rows: Array, use: Callable[[slice, Array, Array], None]) -> None:
+        """use(columns, S[rows, columns], S[columns, rows] transposed), for runs of all the columns."""
+        constant = self.constant
+
+        def visit(columns: slice, losses: Array) -> None:
+            inward = outward = np.subtract(constant, losses, out=losses)
+            if isinstance(self.space, ExactSpace) and not self.space.symmetric:
+                inward = constant - self.space.block(columns, rows).T
+            use(columns, outward, inward)
+
+        self.tiles.each_tile(rows, visit)
 
     def diagonal(self) -> Array:
         """s(a, a) for each a."""

@@ -100,5 +100,10 @@ class Options:
             raise ValueError(f"score_weight is {self.score_weight}. It must be from 0 to 1.")
         checks.whole(self.seed, "seed")
 
+    @property
+    def stops_by_count(self) -> bool:
+        """Whether each pick is simply the best, until the constraints allow no more."""
+        return self.optimizer == "lazy" and not (self.coverage or self.stop_at_zero)
+
 
 DEFAULT_OPTIONS = Options()

@@ -26,6 +26,7 @@ class Footprint(NamedTuple):
 TREE_ENGINE = Footprint(112, 182, 1 << 16)
 TREE_COORDINATE = Footprint(16, 16)  # for each column
 PAIRS_ENGINE = Footprint(140, 200, 1 << 17)
+COPIES = Footprint(90, 90)
 CHECKPOINT = Footprint(40, 16)
 LAZY_SEARCH = Footprint(120, 40, 1 << 19)  # here the targets are the columns
 OPTIMUM_SEARCH = Footprint(100, 200)

@@ -1,7 +1,6 @@
 """Dense vectors: the exact losses of chosen pairs, and the precision that bounds on them need."""
 
 import copy
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -33,7 +32,7 @@ def exact_loss(vectors: Vectors, candidate: int, target: int) -> float:
     """The float64 loss of one pair. Every engine's deciding gain is made of these."""
     formula, a_scale, v_scale = vectors.formula, vectors.a_scale[candidate], vectors.v_scale[target]
     u = separation(formula, vectors.A[candidate], a_scale, vectors.V[target], v_scale)
-    if formula.profile == formulas.ANGLE and a_scale * v_scale == 0:
+    if formula.geometry == formulas.SQUARES and (a_scale == 0 or v_scale == 0):
         u = 2.0  # a zero row is at right angles to every row
     return loss(formula, u)
 
@@ -57,11 +56,35 @@ def _squared_lengths(X: Array, out: Array) -> None:
         out[i] = separation(squares, X[i], 1.0, X[i], 0.0)
 
 
+@kernel
+def _squares_from(
+    centre: Array, offset: Array, X: Array, scale: Array, row: Array, out: Array
+) -> None:
+    squares = Formula(formulas.SQUARES, formulas.LINEAR, 2.0, 1.0, 0.0)
+    for i in range(len(X)):
+        for j in range(len(row)):
+            row[j] = X[i, j] * scale[i] - centre[j]
+        out[i] = separation(squares, row, 1.0, offset, 1.0)
+
+
+@kernel
+def _add_offsets(X: Array, scale: Array, centre: Array, sums: Array) -> None:
+    for i in range(len(X)):
+        for j in range(len(sums)):
+            sums[j] += X[i, j] * scale[i] - centre[j]
+
+
 def native(X: Array, dtype: Any) -> Array:
     """X in the one form that kernels are compiled for; a copy only if it has to be."""
     view = np.ascontiguousarray(X, dtype).view()
     view.flags.writeable = False
     return view
+
+
+def _is_mapped(X: Any) -> bool:
+    while isinstance(X, np.ndarray) and not isinstance(X, np.memmap):
+        X = X.base
+    return X is not None and type(X).__name__ in ("memmap", "mmap")
 
 
 class Dense(RowSpace):
@@ -78,6 +101,7 @@ class Dense(RowSpace):
         self.pair_nanos = 0.6 + self.dimensions / self.geometry.columns_per_nano
         self.row_bytes = 24 * self.dimensions + 32
         self.cells = A.size + (0 if self.symmetric else V.size)
+        self.is_mapped = _is_mapped(A) or _is_mapped(V)  # then no copy of all the rows is ever made
         if all(X.dtype == self.lossless and X.flags.c_contiguous for X in (A, V)):
             self._make_vectors()
 
@@ -174,25 +198,37 @@ class Dense(RowSpace):
             _exact_losses(chunk, 0, np.arange(len(rows), dtype=np.int32), out[run])
         return out
 
-    def summed_losses(self) -> Array | None:
+    def summed_losses(self, targets: Array | None = None) -> Array | None:
         """Where the loss is linear in u, from the targets' moments."""
-        geometry, m, centre = self.formula.geometry, self.shape[1], self.centre()
         if self.formula.profile not in (formulas.LINEAR, formulas.ANGLE):
             return None
-
-        def blocks(X: Array, scale: Array) -> Iterator[Array]:
-            return (X[rows] * scale[rows, None] - centre for rows in chunks(X))
-
-        if geometry == formulas.SQUARES:  # Σ ‖a - v‖² = m ‖a - mean‖² + Σ ‖v - mean‖²
-            mean = sum(V.sum(axis=0) for V in blocks(self.V, self.v_scale)) / m
-            own, theirs = (  # a zero row is at right angles to every row
-                np.concatenate([np.square(X - mean).sum(axis=1) for X in blocks(rows, scale)])
-                + (scale == 0)
-                for rows, scale in ((self.A, self.a_scale), (self.V, self.v_scale))
-            )
-            return formulas.losses_at(self.formula, m * own + theirs.sum())
-        if geometry == formulas.PRODUCT and self.dimensions < min(m // 4, 1024):
-            gram = sum(V.T @ V for V in blocks(self.V, self.v_scale))  # Σ ⟨a, v⟩² = aᵀ VᵀV a
-            sums = [np.einsum("ij,ij->i", A @ gram, A) for A in blocks(self.A, self.a_scale)]
+        V, v_scale = (
+            (self.V, self.v_scale) if targets is None else (self.V[targets], self.v_scale[targets])
+        )
+        if self.formula.geometry == formulas.SQUARES:  # Σ ‖a - v‖² = m ‖a - mean‖² + Σ ‖v - mean‖²
+            centre, offset = self.centre(), np.zeros(self.dimensions)
+            for rows in self._readable(V):
+                _add_offsets(native(V[rows], self.lossless), v_scale[rows], centre, offset)
+            own = self._squares_from(centre, offset / len(V), self.A, self.a_scale)
+            theirs = own if V is self.A else self._squares_from(centre, offset / len(V), V, v_scale)
+            return formulas.losses_at(self.formula, len(V) * own + theirs.sum())
+        if self.formula.geometry == formulas.PRODUCT and self.dimensions < min(len(V) // 4, 1024):
+            blocks = (V[rows] * v_scale[rows, None] for rows in chunks(V))
+            gram = sum(block.T @ block for block in blocks)  # Σ ⟨a, v⟩² = aᵀ VᵀV a
+            blocks = (self.A[rows] * self.a_scale[rows, None] for rows in chunks(self.A))
+            sums = [np.einsum("ij,ij->i", block @ gram, block) for block in blocks]
             return formulas.losses_at(self.formula, -np.concatenate(sums))
         return None
+
+    def _readable(self, X: Array) -> list[slice]:
+        """Runs of the rows that kernels can read, with at most a small copy."""
+        return chunks(X) if self.vectors is None else [slice(None)]
+
+    def _squares_from(self, centre: Array, offset: Array, X: Array, scale: Array) -> Array:
+        """Each row's squared distance from centre + offset. A zero row is at right angles to every row."""
+        squares, row = np.empty(len(X)), np.empty(self.dimensions)
+        for rows in self._readable(X):
+            _squares_from(
+                centre, offset, native(X[rows], self.lossless), scale[rows], row, squares[rows]
+            )
+        return squares + (scale == 0)

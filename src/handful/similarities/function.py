@@ -37,11 +37,13 @@ class Function(ExactSpace):
     wide_tiles = False
 
     def __init__(self, function: Callable[[Any, Any], Any], A: Any, V: Any) -> None:
-        self.function, self.A, self.V, self.shape = function, A, V, (A.shape[0], V.shape[0])
+        self.function, self.A, self.targets, self.shape = function, A, V, (A.shape[0], V.shape[0])
         self.row_bytes = 24 * (-(-A.nnz // A.shape[0]) if is_sparse(A) else A.shape[1])
 
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
-        result = self.function(self.A[candidates].astype(float), self.V[targets].astype(float))
+        result = self.function(
+            self.A[candidates].astype(float), self.targets[targets].astype(float)
+        )
         block = np.asarray(result.toarray() if is_sparse(result) else result, dtype=float)
         shape = (count(candidates), count(targets))
         if block.shape != shape:

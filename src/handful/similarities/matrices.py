@@ -86,9 +86,10 @@ class Graph(ExactSpace):
         start, targets = self.A.indptr.astype(np.int64), self.A.indices.astype(np.int32)
         return PairLists(start, targets, self._losses(self.A.data))
 
-    def summed_losses(self) -> Array:
-        missing = self.shape[1] - np.diff(self.A.indptr)
-        return self._losses(self.A @ np.ones(self.shape[1])) + missing * self.scale.uncovered
+    def summed_losses(self, targets: Array | None = None) -> Array:
+        A = self.A if targets is None else self.A[:, targets]
+        missing = A.shape[1] - np.diff(A.indptr)
+        return self._losses(A @ np.ones(A.shape[1])) + missing * self.scale.uncovered
 
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
         entries = self.A[candidates][:, targets].tocoo()

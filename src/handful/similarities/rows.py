@@ -56,6 +56,9 @@ class RowSpace(Space):
     def tuned_like(self, other: Self) -> Self:
         return self.with_formula(other.formula, other.scale).in_precision(other.dtype)
 
+    def of_rows(self, A: Any, V: Any) -> Self:
+        return type(self)(self.formula, self.scale, self.norm_power, A, V).in_precision(self.dtype)
+
     def separations(self) -> Self:
         return self.with_formula(Formula(self.formula.geometry, LINEAR, self.formula.p), DISTANCE)
 

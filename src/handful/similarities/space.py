@@ -45,6 +45,7 @@ class Space(ABC):
     """The losses between n candidates and the m targets that they may cover."""
 
     A: Any  # the candidates' rows
+    V: Any = None  # and the targets', if it has `of_rows`
     shape: tuple[int, int]
     scale: Scale
     back_end = "exact"  # which tiles serve it; see `tiles.choice`
@@ -83,6 +84,10 @@ class Space(ABC):
         """The space with losses that read as another's of the same measure do."""
         return self
 
+    def of_rows(self, A: Any, V: Any) -> Self:
+        """The same space, tuned alike, of some of its rows."""
+        raise TypeError(f"{type(self).__name__} has no rows for its targets.")
+
     def separations(self) -> Self:
         """A space that ranks pairs as this one does, and in which no loss underflows."""
         return self
@@ -97,8 +102,8 @@ class Space(ABC):
             return bool(np.array_equal(self.A[one], self.A[other]))
         return one == other
 
-    def summed_losses(self) -> Array | None:
-        """Each candidate's summed loss, if that can be had without visiting every pair."""
+    def summed_losses(self, targets: Array | None = None) -> Array | None:
+        """Each candidate's summed loss to these targets or all, if that takes no visit to every pair."""
         return None
 
     def diagonal(self) -> Array:

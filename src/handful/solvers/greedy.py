@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from handful.constraints.base import Allowance, Constraint
+from handful.constraints.base import Allowance, Constraint, Size
 from handful.engines.queue import BY_GAIN, Ranking, best_of
 from handful.objectives.base import Objective, State
 from handful.problem.options import Options
@@ -17,6 +17,8 @@ SIZE_REACHED = "the size limit was reached"
 NONE_ALLOWED = "the constraint allows no more rows"
 COVERED = "the coverage was reached"
 NO_GAIN = "no row gains anything"
+
+_AT_ONCE = 4096  # picks; then Python gets a turn, to notice Ctrl-C
 
 Choice = Callable[[Allowance, int], int]
 """The next pick after so many, or -1 if no row is allowed."""
@@ -32,6 +34,7 @@ def greedy(
 ) -> Selection:
     """While the constraints allow some row, add the best one, after any `opening` rows."""
     allowance = Allowance(f.eligible(), constraints)
+    opening = opening or f.opening(allowance.allowed, resources)
     state = f.start(ranking, resources)
     best = (
         state.best
@@ -42,6 +45,7 @@ def greedy(
     picks: list[int] = []
     gains: list[float] = []
     early = None
+    only_counts = options.stops_by_count and all(isinstance(limit, Size) for limit in constraints)
     for later_round in allowance.rounds():
         if later_round:
             state.restart_search()
@@ -62,6 +66,8 @@ def greedy(
                     early = COVERED
                 if early:
                     allowance.wind_up()
+                elif only_counts and len(picks) == max(len(opening), 1):
+                    _add_at_once(state, allowance, picks, gains, resources)
     full = any(constraint.k == len(picks) for constraint in constraints)
     result = state.selection(np.array(picks, np.int64), np.array(gains, float))
     return replace(
@@ -69,6 +75,17 @@ def greedy(
         stop_reason=early or (SIZE_REACHED if full else NONE_ALLOWED),
         exact=options.optimizer == "lazy",
     )
+
+
+def _add_at_once(
+    state: State, allowance: Allowance, picks: list[int], gains: list[float], resources: Resources
+) -> None:
+    """Let a state that can make the remaining picks by itself do so."""
+    while (new := state.add_best(allowance.allowed, min(allowance.left, _AT_ONCE)))[0]:
+        picks += new[0]
+        gains += new[1]
+        allowance.left -= len(new[0])
+        resources.report("picking", len(picks), len(picks) + allowance.left)
 
 
 def _after(opening: Sequence[int], best: Choice) -> Choice:

@@ -28,6 +28,8 @@ from handful.tiles.reductions import (
 # At the first side BLAS is within 5% of its peak, and a tile stays in L3. Odd multiples of 64 keep a
 # tile's columns from all falling in the same few sets of the cache.
 SIDES = (960, 448, 192, 64)
+BLUR = 200  # a separation this many times its margin is right to 2%, with errors on both sides
+_SHARP = 1e10  # and one this many times is right to ten digits at worst
 ONE_TASK = 1 << 16  # so few pairs are not worth sharing between threads
 _FEW = 256  # so few candidates share the targets between threads, so that each reads only its own
 _LONGEST = 16 * SIDES[0]
@@ -52,27 +54,35 @@ def thread_bytes(space: Space) -> int:
     return _tile_bytes(space, SIDES[-1]) + THREAD_BYTES
 
 
+def buffers(space: Space, threads: int, spare: int) -> tuple[int, int]:
+    """The side of the tiles that fit in a quarter of the spare bytes, and what all threads then hold."""
+    side = next(
+        (side for side in SIDES if threads * _tile_bytes(space, side) <= spare // 4), SIDES[-1]
+    )
+    return side, threads * (_tile_bytes(space, side) + THREAD_BYTES)
+
+
 class BlockTiles(Tiles):
     """Tiles of up to side² pairs, one for each thread. They take up to a quarter of the memory."""
 
     wide_tiles = False  # whether a slice of targets borrows nothing
-    far_share = 1.0  # in a tile, the farthest pair's bound is at least this share of any other's
 
     def __init__(self, space: Space, resources: Resources, spare: int) -> None:
         super().__init__(space, resources)
-        fitting = (
-            side for side in SIDES if resources.threads * _tile_bytes(space, side) <= spare // 4
-        )
-        self.side, self._buffers = next(fitting, SIDES[-1]), threading.local()
-        self.nbytes = resources.threads * (_tile_bytes(space, self.side) + THREAD_BYTES)
+        self.side, self.nbytes = buffers(space, resources.threads, spare)
+        self._buffers = threading.local()
 
     @abstractmethod
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
         """Write the bounds into the first columns of `tile`, whose rows are whole lanes long."""
 
-    def blur(self, candidates: slice) -> Array:
-        """For each candidate, a loss above which its bounds are right to 2%."""
+    def blur(self, candidates: Rows, times: float = BLUR) -> Array:
+        """For each candidate, the loss at a separation of so many times its rounding margin."""
         return np.full(count(candidates), -np.inf)
+
+    def least_bound(self, loss: float, candidates: Rows, targets: slice) -> float:
+        """The least that a tile can show for one of these pairs whose loss is at least so large."""
+        return loss
 
     def farthest_among(self, candidates: Array, targets: Array) -> float:
         """The largest exact loss between these rows."""
@@ -233,10 +243,11 @@ class BlockTiles(Tiles):
         self, tile: Array, largest: Array, candidates: Rows, targets: slice, records: list[float]
     ) -> None:
         """Add the tile's largest exact loss to the records, unless it cannot beat them."""
-        if (record := float(largest.max())) < max(records) * self.far_share:
+        record = float(largest.max())
+        if record < (enough := self.least_bound(max(record, *records), candidates, targets)):
             return
         if not self.exact:
-            far = largest >= (enough := max(record, *records) * self.far_share)
+            far = largest >= enough
             columns = np.flatnonzero(tile[far, : count(targets)].max(axis=0) >= enough)
             record = self.farthest_among(numbers(candidates)[far], targets.start + columns)
         if record > max(records):
@@ -251,6 +262,20 @@ class BlockTiles(Tiles):
 
         self._walk(candidates, targets, visit)
         return matrix
+
+    def each_tile(self, candidates: Array, use: Callable[[slice, Array], None]) -> None:
+        blur, m = self.blur(candidates, _SHARP)[:, None], self.space.shape[1]
+
+        def visit(columns: slice) -> None:
+            tile = self.tile(candidates, columns)[:, : count(columns)]
+            for i in np.flatnonzero(tile.min(axis=1) < blur[:, 0]).tolist():
+                near = np.flatnonzero(tile[i] < blur[i])
+                tile[i, near] = self.space.losses(int(candidates[i]), columns.start + near)
+            use(columns, tile)
+
+        widest = self.side**2 // len(candidates) if self.wide_tiles else self.side
+        width = max(min(widest, 2048, -(-m // self.resources.threads)), 64)
+        self.resources.run(visit, [(columns,) for columns in runs(m, width)])
 
     def sums(
         self, candidates: Array, targets: Array, constant: float, caps: Array | None, axis: int

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from handful.runtime.resources import Resources
+from handful.similarities.dense import Dense
 from handful.similarities.space import Space
+from handful.tiles import int8
 from handful.tiles.blocks import ONE_TASK, ExactTiles, thread_bytes
 from handful.tiles.floats import DifferenceTiles, ProductTiles
 from handful.tiles.protocol import Tiles
@@ -15,6 +17,7 @@ _CORES = os.cpu_count() or 1  # as many as BLAS may use
 BACK_ENDS: dict[str, Callable[[Any, Resources, int], Tiles]] = {
     "exact": ExactTiles,
     "products": ProductTiles,
+    "int8": int8.Int8Tiles,
     "differences": DifferenceTiles,
 }
 
@@ -22,6 +25,20 @@ BACK_ENDS: dict[str, Callable[[Any, Resources, int], Tiles]] = {
 def least_memory(space: Space) -> int:
     """The bytes that a space and its tiles need on one thread."""
     return space.nbytes + thread_bytes(space)
+
+
+def _quickest(space: Space, spare: int) -> str:
+    if isinstance(space, Dense) and space.back_end == "products":
+        copy = (
+            space.cells * space.lossless.itemsize * (space.vectors is None and not space.is_mapped)
+        )
+        if (
+            (space.vectors or copy)
+            and int8.held_bytes(space) + copy <= spare // 4
+            and int8.suits(space)
+        ):
+            return "int8"
+    return space.back_end
 
 
 def open_tiles(space: Space, resources: Resources) -> Tiles:
@@ -32,6 +49,6 @@ def open_tiles(space: Space, resources: Resources) -> Tiles:
         resources.keep_blas_serial()
     least = space.nbytes + resources.threads * thread_bytes(space)
     spare = resources.memory.left(least + 24 * n * m + (n + m) * space.row_bytes)
-    tiles = BACK_ENDS[space.back_end](space, resources, spare - least)
+    tiles = BACK_ENDS[_quickest(space, spare - least)](space, resources, spare - least)
     tiles.nbytes += space.nbytes
     return tiles

@@ -4,20 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from handful.inputs.arrays import Array, Rows, chunks, count, numbers, scattered
+from handful.inputs.arrays import Array, Rows, chunks, count, numbers, runs, scattered
 from handful.runtime.compiled.jit import kernel
 from handful.runtime.compiled.lanes import WIDTH, fma, like, load, padded, store, total, widen
 from handful.runtime.resources import Resources
 from handful.similarities import formula as formulas
 from handful.similarities.dense import Dense, native
 from handful.similarities.formula import Formula, accumulate, loss, losses_at, shrinkage
-from handful.tiles.blocks import BlockTiles
+from handful.tiles.blocks import BLUR, BlockTiles, buffers
 from handful.tiles.protocol import Neighbours
 
 Centred = tuple[Array, Array]
 """Centred rows, and each one's term in `_from_products`."""
-
-_BLUR = 200  # a separation this many times its margin is right to 2%, with errors on both sides
 
 
 @kernel
@@ -69,23 +67,17 @@ def _from_differences(
             store(tile, (i, first), loss(formula, u * shrink))
 
 
-def _is_mapped(X: Any) -> bool:
-    while isinstance(X, np.ndarray) and not isinstance(X, np.memmap):
-        X = X.base
-    return X is not None and type(X).__name__ in ("memmap", "mmap")
-
-
 class FloatTiles(BlockTiles):
     """Rows are centred, once if a third of the memory holds them, and otherwise for each tile."""
 
     space: Dense
 
-    def __init__(self, space: Dense, resources: Resources, spare: int) -> None:
+    def __init__(self, space: Dense, resources: Resources, spare: int, dtype: Any = None) -> None:
         self.centre = space.centre()
-        if space.dtype != np.float64 and self._needs_float64(space):
+        if dtype is None and space.dtype != np.float64 and self._needs_float64(space):
             space = space.in_precision(np.float64)
         held, self._sides = space.cells * space.dtype.itemsize, None
-        holds_rows = held <= spare // 3 and not (_is_mapped(space.A) or _is_mapped(space.V))
+        holds_rows = held <= spare // 3 and not space.is_mapped
         if (
             holds_rows
             and space.vectors is None
@@ -97,15 +89,17 @@ class FloatTiles(BlockTiles):
         # Numerical Algorithms, §3.1). Centring and the profile add a few more roundings.
         self.epsilon = float(np.finfo(self.dtype).eps)
         self.margin = (space.dimensions / 2 + 8) * self.epsilon
-        # Twice float32's margin, for rows that are each within 3 diameters of the centre.
-        self.far_share = (
-            0.99 if space.formula.profile == formulas.ARC else 1 - 2e-6 * (space.dimensions + 16)
-        )
         if holds_rows:
             candidates = self._centre_all(space.A, space.a_scale)
             targets = candidates if space.symmetric else self._centre_all(space.V, space.v_scale)
             self._sides, self.wide_tiles = {"A": candidates, "V": targets}, True
             self.nbytes += held + space.nbytes
+
+    @staticmethod
+    def most_bytes(space: Dense, resources: Resources, spare: int) -> int:
+        """The most that `nbytes` can be, for a space that has its vectors."""
+        held = space.cells * space.dtype.itemsize
+        return held * (held <= spare // 3) + buffers(space, resources.threads, spare)[1]
 
     def _needs_float64(self, space: Dense) -> bool:
         return False
@@ -122,12 +116,11 @@ class FloatTiles(BlockTiles):
 
     def _centre_all(self, X: Array, scale: Array) -> Centred:
         out = np.empty(X.shape, self.dtype)
-        if self.space.vectors:
-            return out, self._centred(X, scale, out)
-        parts = chunks(X)
-        return out, np.concatenate(
-            [self._centred(X[rows], scale[rows], out[rows]) for rows in parts]
+        parts = runs(len(X), 1 + (1 << 21) // X.shape[1]) if self.space.vectors else chunks(X)
+        terms = self.resources.run(
+            self._centred, [(X[rows], scale[rows], out[rows]) for rows in parts]
         )
+        return out, np.concatenate(terms)
 
     def rows(self, side: str, rows: Rows) -> Centred:
         """Some of the candidates ("A") or of the targets ("V")."""
@@ -147,12 +140,24 @@ class FloatTiles(BlockTiles):
         self.space = self.space.with_vectors()  # for the pairs that the tiles blur
         super().nearest(candidates, targets, names, found)
 
+    def least_bound(self, loss: float, candidates: Rows, targets: slice) -> float:
+        """Twice float32's margin, for rows that are each within three diameters of the centre."""
+        is_arc = self.space.formula.profile == formulas.ARC  # which is steep at the antipodes
+        return loss * (0.99 if is_arc else 1 - 2e-6 * (self.space.dimensions + 16))
+
     def farthest_among(self, candidates: Array, targets: Array) -> float:
-        if len(candidates) > 4:  # float64 tiles are right to 13 digits about which row it is
-            finer = type(self)(self.space.in_precision(np.float64), self.resources, 0)
-            losses = finer.tile(candidates, targets)[:, : len(targets)]
-            candidates = candidates[[losses.max(axis=1).argmax()]]
-        return super().farthest_among(candidates, targets)
+        return farthest_in_float64(self.space, self.resources, candidates, targets)
+
+
+def farthest_in_float64(
+    space: Dense, resources: Resources, candidates: Array, targets: Array
+) -> float:
+    """The largest exact loss between these rows. A float64 tile is right to 13 digits about which it is."""
+    if len(candidates) > 4:
+        kind = ProductTiles if space.back_end == "products" else DifferenceTiles
+        losses = kind(space.in_precision(np.float64), resources, 0).tile(candidates, targets)
+        candidates = candidates[[losses.max(axis=1).argmax()]]
+    return max(float(space.losses(row, targets).max()) for row in candidates.tolist())
 
 
 class ProductTiles(FloatTiles):
@@ -178,11 +183,11 @@ class ProductTiles(FloatTiles):
         whole_lanes[: len(V)] = v_terms
         _from_products(self.space.formula, tile, a_terms, whole_lanes)
 
-    def blur(self, candidates: slice) -> Array:
+    def blur(self, candidates: Rows, times: float = BLUR) -> Array:
         if not self.space.geometry.of_differences:
             return super().blur(candidates)
         squares = np.maximum(self.rows("A", candidates)[1], 0, dtype=float)
-        return losses_at(self.space.formula, _BLUR * self.margin * squares)
+        return losses_at(self.space.formula, times * self.margin * squares)
 
 
 class DifferenceTiles(FloatTiles):
@@ -197,6 +202,6 @@ class DifferenceTiles(FloatTiles):
         )
         _from_differences(formula, A, V, self.epsilon, shrink, turned, tile)
 
-    def blur(self, candidates: slice) -> Array:
-        sizes = _BLUR * self.epsilon * np.abs(self.rows("A", candidates)[0], dtype=float)
+    def blur(self, candidates: Rows, times: float = BLUR) -> Array:
+        sizes = times * self.epsilon * np.abs(self.rows("A", candidates)[0], dtype=float)
         return losses_at(self.space.formula, (sizes**self.space.formula.degree).sum(axis=1))

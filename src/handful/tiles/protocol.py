@@ -14,7 +14,9 @@ from handful.runtime.compiled.lanes import prefetch
 from handful.runtime.resources import Resources
 from handful.similarities.space import PairLists, Space
 
-_CELLS_PER_TASK = 1 << 21  # of exact losses: about a millisecond, which is worth another thread
+_CELLS_PER_TASK = (
+    1 << 20
+)  # of exact losses: about a quarter of a millisecond, which is worth another thread
 
 
 class Neighbours(NamedTuple):
@@ -78,12 +80,25 @@ class Tiles(ABC):
 
     exact = False  # whether the bounds are the losses themselves
     dtype: np.dtype[Any]
+    is_tight = True  # see `tight`
+    side = 64  # so many candidates fit in a tile
     nbytes = 0  # what it holds, with its threads' buffers
 
     def __init__(self, space: Space, resources: Resources) -> None:
         self.space, self.resources, self.dtype = space, resources, space.dtype
+        self.pair_nanos = space.pair_nanos
         self.weight = np.empty(0, self.dtype)  # see `weighted`
         self.min_loss: Array | None = None
+
+    @property
+    def tight(self) -> "Tiles":
+        """Tiles whose bounds are the losses to within float32's rounding. They may be slower than these."""
+        return self
+
+    @property
+    def estimates(self) -> "Tiles":
+        """Tiles whose losses are close, but may err either way. They are as quick as these."""
+        return self
 
     def weighted(self, weight: Array, min_loss: Array | None = None) -> Self:
         """The tiles with these weights for the targets, where no loss counts as under its minimum."""
@@ -107,7 +122,14 @@ class Tiles(ABC):
 
     @abstractmethod
     def nearest(self, candidates: slice, targets: Rows, names: Array, found: Neighbours) -> None:
-        """Offer the candidates, under their names, to each target's heap. Losses are right to 2%."""
+        """Offer the candidates, under their names, to each target's heap. Separations are right to 2%."""
+
+    def each_tile(self, candidates: Array, use: Callable[[slice, Array], None]) -> None:
+        """Hand over a few candidates' losses in float64, right to ten digits, by runs of the targets."""
+        use(
+            slice(0, self.space.shape[1]),
+            np.stack([self.exact_row(a) for a in candidates.tolist()]),
+        )
 
     def bound_gains(self, candidates: Array, threshold: Array, uncovered: bool = False) -> Array:
         """Upper bounds on the candidates' gains at one set of thresholds."""
@@ -125,15 +147,23 @@ class Tiles(ABC):
         self.sweep(candidates, Sweep(no_levels, sums_gains=False, farthest=records, announce=True))
         return max(records)
 
-    def exact_row(self, candidate: int) -> Array:
-        """The exact losses to all targets."""
-        targets = np.arange(self.space.shape[1], dtype=np.int32)
-        if self.exact:
-            row = self.losses(slice(candidate, candidate + 1), slice(0, len(targets)))
-            return row[0, : len(targets)].astype(float)
-        parts = runs(len(targets), max(1, _CELLS_PER_TASK // self.space.A.shape[1]))
-        tasks = [(candidate, targets[part]) for part in parts]
+    def exact_row(self, candidate: int, targets: Array | None = None) -> Array:
+        """The exact losses to these targets, or to all."""
+        m, most = self.space.shape[1], max(1, _CELLS_PER_TASK // self.space.A.shape[1])
+        if targets is None and self.exact:
+            return self.losses(slice(candidate, candidate + 1), slice(0, m))[0, :m].astype(float)
+        targets = np.arange(m, dtype=np.int32) if targets is None else targets
+        if len(targets) <= most:
+            return self.space.losses(candidate, targets)
+        tasks = [(candidate, targets[part]) for part in runs(len(targets), most)]
         return np.concatenate(self.resources.run(self.space.losses, tasks))
+
+    def exact_pairs(self, candidate: int, threshold: Array) -> tuple[Array, Array]:
+        """At least the targets to which a candidate's loss is under the threshold, and those losses."""
+        if self.is_tight or threshold[0] == np.inf:
+            return np.arange(self.space.shape[1], dtype=np.int32), self.exact_row(candidate)
+        targets = self.live_pairs(np.array([candidate]), threshold).targets
+        return targets, self.exact_row(candidate, targets)
 
 
 def append_pairs(lists: PairLists, used: Array, rows: Array, first: int, new: PairLists) -> None:

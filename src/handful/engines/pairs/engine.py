@@ -13,7 +13,7 @@ from handful.engines.pairs import store
 from handful.engines.pairs.lookahead import Lookahead, Plan
 from handful.engines.pairs.store import ABSENT, Store, StoreSearch, new_store, whole_store
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, runs
 from handful.runtime.compiled.jit import direct
 from handful.runtime.compiled.lanes import aligned
 from handful.runtime.memory import CHECKPOINT, LISTED_PAIR_BYTES, PAIRS_ENGINE
@@ -21,12 +21,14 @@ from handful.runtime.resources import Resources
 from handful.similarities.dense import NO_VECTORS
 from handful.similarities.space import PairLists, Space
 from handful.tiles import choice
-from handful.tiles.protocol import Sweep, append_pairs
+from handful.tiles.protocol import Sweep, Tiles, append_pairs
 
 # Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
 _MOST_CHECKPOINTS = 18
-_WIDEST_BATCH, _WIDEST_LISTING = 2048, 256  # candidates
+_FIRST_BATCH = 16  # candidates for each thread
+_WIDEST_BATCH, _WIDEST_LISTING = 2048, 256
+_SHARED_WORK = 200_000  # pairs: a batch of stored rows with this much work repays waking a thread
 # Once this share of the candidates has been recomputed, a new sweep is the cheaper. Each sweep doubles
 # the share, so that sweeps which do not help get rare; but early on, when each pick kills many pairs,
 # the doubling stops at the second figure.
@@ -72,7 +74,7 @@ class PairsEngine(Engine):
         self.search = StoreSearch(
             row_queue(start.candidates),
             np.empty(min(_WIDEST_BATCH, len(start.candidates)), ENTRY),
-            np.array([0, -1, NEVER, 0]),
+            np.array([0, -1, NEVER, 0, 1 << 62]),
             start.ranking,
             self.coverage,
             store.STORED if tiles.exact else store.COMPUTED if self.space.vectors else store.ASKED,
@@ -81,9 +83,11 @@ class PairsEngine(Engine):
             max(32 * float(np.finfo(tiles.dtype).eps), 2.0**-36),
             np.empty(m + 1, np.int32),
             np.empty(m + 1),
+            np.zeros(n, bool),
         )
-        self.step = 0
+        self.step, self.shared_width = 0, 0
         self.checkpoints: list[_Checkpoint] = []
+        self.guesses: list[int] = []  # the picks to come, while the lookahead has been right
         self.needs_sweep = not self.space.is_listed  # whether the queue's ranks say nothing
         self.recomputed, self.patience = 0, _FIRST_PATIENCE  # counted from the last checkpoint
         self.records: list[float] | None = None  # see `Sweep.farthest`
@@ -102,12 +106,12 @@ class PairsEngine(Engine):
         return Store(start, np.diff(start).astype(np.int32), targets, losses)
 
     def best(self, allowance: Allowance) -> int:
-        width = 16 * self.resources.threads
+        width = _FIRST_BATCH * self.resources.threads
         if self.needs_sweep:
             self._sweep(allowance)
         while True:
-            width = min(width, len(self.search.batch))
-            row = self.advance(self.store, self.search, allowance.allowed, self.step, width)
+            most = min(max(width, self.shared_width), len(self.search.batch))
+            row = self.advance(self.store, self.search, allowance.allowed, self.step, most)
             if row >= store.NONE_LEFT:
                 return row
             if row == store.DECIDE_TOP:
@@ -119,33 +123,63 @@ class PairsEngine(Engine):
                 if self._sweep_pays(allowance.allowed):
                     self._sweep(allowance)
 
+    def best_rank(self) -> float:
+        """The rank of the row that `best` has just returned."""
+        return float(self.search.queue.entries[1]["rank"])
+
+    def contenders(self) -> Array:
+        """That row, and all that might tie with it."""
+        queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
+        return queued["row"][queued["rank"] >= self.best_rank()]
+
     def restart_search(self) -> None:
         self.search = self.search._replace(queue=row_queue(self.candidates))
-        self.checkpoints = []  # their bounds are only for the rows that were allowed
+        # The checkpoints' bounds are only for the rows that were allowed.
+        self.checkpoints, self.guesses = [], []
         self.needs_sweep = bool((self.store.used == ABSENT).all())
 
-    def _sweep_into(self, pairs: Store | None, rows: Array, sweep: Sweep) -> Array:
+    def _sweep_into(self, pairs: Store | None, rows: Array, sweep: Sweep, tiles: Tiles) -> Array:
         """The sweep's bounds. The rows' live pairs go into their slots, where they fit."""
         if pairs is None:
-            return self.tiles.sweep(rows, sweep)
+            return tiles.sweep(rows, sweep)
         pairs.used[rows] = 0
         sweep.keep = partial(append_pairs, pairs.lists, pairs.used, rows)
-        bounds = self.tiles.sweep(rows, sweep)
+        bounds = tiles.sweep(rows, sweep)
         pairs.used[rows[pairs.used[rows] > pairs.start[rows + 1] - pairs.start[rows]]] = ABSENT
         return bounds
 
     def _bound_batch(self) -> None:
-        rows = self.search.batch["row"][: self.search.counters[store.WAITING]].astype(np.int64)
+        """Refresh the stored rows on all threads, screen the stale others, and tighten the rest."""
+        batch = self.search.batch[: self.search.counters[store.WAITING]]
+        rows, bounds = batch["row"].astype(np.int64), np.empty(len(batch))
+        is_stored = self.store.used[rows] != ABSENT
+        if is_stored.any():
+            bounds[is_stored] = self._refresh_stored(rows[is_stored], batch["rank"][-1])
         slots_are_taken = self.checkpoints and self.checkpoints[-1].store
-        has_slots = len(self.store.targets) and not slots_are_taken
-        sweep = Sweep(self.coverage.threshold[None])
-        bounds = self._sweep_into(self.store if has_slots else None, rows, sweep)[0]
+        slots = self.store if len(self.store.targets) and not slots_are_taken else None
+        is_stale = batch["stamp"] < 2 * self.step
+        for some, is_screening in ((~is_stored & is_stale, True), (~is_stored & ~is_stale, False)):
+            if some.any():
+                tiles = self.tiles if is_screening else self.tiles.tight
+                sweep = Sweep(self.coverage.threshold[None], self.coverage.uncovered)
+                bounds[some] = self._sweep_into(slots, rows[some], sweep, tiles)[0]
+                self.search.is_rough[rows[some]] = not tiles.is_tight
+                self.recomputed += int(some.sum())
         requeue(self.search.queue, self.search.ranking, self.search.batch, bounds, 2 * self.step)
-        self.recomputed += len(rows)
+
+    def _refresh_stored(self, rows: Array, cutoff: float) -> Array:
+        bounds, threads = np.empty(len(rows)), self.resources.threads
+        pairs = int(self.store.used[rows].sum()) + 50 * len(rows)
+        parts = runs(len(rows), -(-len(rows) // (4 * threads)))
+        tasks = [(self.store, self.search, rows[part], cutoff, bounds[part]) for part in parts]
+        self.resources.run(direct(store.refresh_rows, *tasks[0]), tasks)
+        self.shared_width = threads * _SHARED_WORK * len(rows) // pairs
+        self.search.counters[store.UNSHARED] = _SHARED_WORK // 8
+        return bounds
 
     def _sweep_pays(self, allowed: Array) -> bool:
         """Whether so much is being recomputed, and so little is stored, that it is time to sweep."""
-        if self.recomputed < max(self.patience * len(self.candidates), 256):
+        if self.guesses or self.recomputed < max(self.patience * len(self.candidates), 256):
             return False
         self.recomputed = 0
         if np.count_nonzero(allowed & (self.store.used == ABSENT)) < len(self.candidates) / 2:
@@ -165,7 +199,12 @@ class PairsEngine(Engine):
             queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
             ceilings[queued["row"]] = queued["rank"]
         ahead = Lookahead(
-            self.tiles, self.coverage, self.search.ranking, rows, ceilings[rows], self.room
+            self.tiles,
+            self.coverage,
+            self.search.ranking,
+            rows,
+            ceilings[rows],
+            self.room,
         )
         return ahead.plan(allowance, self.most_checkpoints)
 
@@ -184,6 +223,7 @@ class PairsEngine(Engine):
             self.records = sweep.farthest = [0.0]
 
         filled = slotted = None
+        tiles = self.tiles.tight if self._is_small() else self.tiles
         if self._is_small():
             filled, sweep.matrix = whole_store(n, rows, self.coverage)
         elif plan.slots is not None:
@@ -192,12 +232,12 @@ class PairsEngine(Engine):
             filled = slotted = new_store(slots, self.tiles.dtype)
             self.store = slotted._replace(used=self.store.used)
         bounds = np.zeros((len(plan.steps), n))
-        bounds[:, rows] = self._sweep_into(slotted, rows, sweep)
+        bounds[:, rows] = self._sweep_into(slotted, rows, sweep, tiles)
         self.checkpoints = [
             _Checkpoint(self.step + step, threshold, gains)
             for step, threshold, gains in zip(plan.steps, sweep.thresholds, bounds, strict=True)
         ]
-        self.checkpoints[-1].store = filled
+        self.checkpoints[-1].store, self.guesses = filled, plan.picks
         self._pass_checkpoints()
 
     def _pass_checkpoints(self) -> None:
@@ -212,6 +252,13 @@ class PairsEngine(Engine):
                     checkpoint.store or self.store,
                     self.checkpoints[i + 1 :],
                 )
+                self.search.is_rough[:] = not (self.tiles.is_tight or self.store.whole)
+                if (
+                    self.resources.threads > 1
+                    and len(self.store.targets) > 50 * _SHARED_WORK
+                    and checkpoint.store
+                ):
+                    self.search.counters[store.UNSHARED] = _SHARED_WORK // 8
                 self.needs_sweep, self.recomputed = False, 0
                 return
 
@@ -229,9 +276,9 @@ class PairsEngine(Engine):
         return targets[live], losses[live]
 
     def _exact(self, row: int, targets: Array, bounds: Array) -> tuple[Array, Array]:
-        return targets, bounds.astype(float) if self.tiles.exact else self.space.losses(
-            row, targets
-        )
+        if self.tiles.exact:
+            return targets, bounds.astype(float)
+        return targets, self.tiles.exact_row(row, targets)
 
     def _decide(self, row: int) -> tuple[Array, Array, float]:
         """A candidate's targets, exact losses and deciding gain, where no kernel can get them alone."""
@@ -240,8 +287,7 @@ class PairsEngine(Engine):
         if self._is_listed(row):
             targets, losses = self._exact(row, *self._listed(row))
         else:
-            losses = self.tiles.exact_row(row)
-            targets = np.arange(len(losses), dtype=np.int32)
+            targets, losses = self.tiles.exact_pairs(row, self.coverage.threshold)
         gain = deciding_gain(self.coverage, targets, losses, -1)
         self.decided = (self.step, row, targets, losses, gain)
         return targets, losses, gain
@@ -249,10 +295,13 @@ class PairsEngine(Engine):
     def gains(self, rows: Array) -> Array:
         if len(rows) == 1:
             return np.array([self._decide(int(rows[0]))[2]])
-        listed = zip(rows.tolist(), self.live_pairs(rows), strict=True)
         return np.array(
-            [deciding_gain(self.coverage, *self._exact(a, *pairs), -1) for a, pairs in listed]
+            [deciding_gain(self.coverage, *pairs, -1) for pairs in self.exact_pairs(rows)]
         )
+
+    def exact_pairs(self, rows: Array) -> Iterator[tuple[Array, Array]]:
+        for row, pairs in zip(rows.tolist(), self.live_pairs(rows), strict=True):
+            yield self._exact(row, *pairs)
 
     def bounds(self) -> Array:
         if self.space.is_listed:
@@ -293,6 +342,7 @@ class PairsEngine(Engine):
         else:
             gain = deciding_gain(self.coverage, *self._decide(row)[:2], self.step)
         self.step += 1
+        self.guesses = self.guesses[1:] if self.guesses[:1] == [row] else []
         if was_uncovered:  # the first gains lacked their constant, so they bound nothing
             self.needs_sweep = not is_stored
             queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]

@@ -4,13 +4,13 @@ Nothing here needs to be right. The search takes a checkpoint's bounds only once
 everywhere at least as good as the checkpoint's.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from handful.constraints.base import Allowance
 from handful.engines.coverage import Coverage, deciding_gain
-from handful.engines.queue import Ranking, ranks
+from handful.engines.queue import Ranking, best_of, ranks
 from handful.inputs.arrays import Array, runs
 from handful.tiles.protocol import Tiles
 from handful.tiles.reductions import matrix_gains
@@ -23,6 +23,7 @@ _STANDARD_ERRORS = 2.7  # how far under the leader an estimate must be for its r
 _STORED_NANOS = 10  # what a stored pair costs in all
 _MEASURED_SHARE = 0.25  # give up on a guess that needs more of the candidates measured
 _CHECKPOINT_RATIO = 1.4  # between the steps of one checkpoint and the next
+_CLOSE = 0.003  # estimated gains that are closer than this share are measured again, tightly
 _MOST_GUESSES = 256
 _CELLS_PER_TASK = 1 << 21
 
@@ -33,6 +34,7 @@ class Plan:
 
     steps: list[int]  # counted from now
     thresholds: list[Array]
+    picks: list[int] = field(default_factory=list)
     slots: Array | None = None  # for each candidate, room for the pairs that outlive the last step
 
 
@@ -48,7 +50,8 @@ class Lookahead:
         ceilings: Array,
         room: int,
     ) -> None:
-        self.tiles, self.ranking, self.rows, self.ceilings = tiles, ranking, rows, ceilings
+        self.bounding, self.ranking, self.rows, self.ceilings = tiles, ranking, rows, ceilings
+        self.tiles = tiles = tiles.estimates
         self.coverage, self.most_pairs = coverage.copy(), room // (4 + tiles.dtype.itemsize)
         targets, weight = len(coverage.weight), coverage.weight
         size = np.clip(targets * _SAMPLE_SHARE, *_SAMPLE_LIMITS)
@@ -78,11 +81,12 @@ class Lookahead:
                 break
             # A guess is worth the third of the live pairs that it kills or, while they are too many
             # to store, a sweep.
-            worth = live / targets / 3 * _STORED_NANOS / self.tiles.space.pair_nanos
+            worth = live / targets / 3 * _STORED_NANOS / self.tiles.pair_nanos
             worth = min(worth, _MEASURED_SHARE) if live <= 1.4 * fits else _MEASURED_SHARE
             if (row := self._guess(allowance.allowed, max(256, worth * len(self.rows)))) < 0:
                 break
             step += 1
+            plan.picks.append(row)
             allowance.take(row)
             self._cover(row, step)
             if step >= plan.steps[-1] * _CHECKPOINT_RATIO:
@@ -92,20 +96,23 @@ class Lookahead:
             plan.steps.append(step)
             plan.thresholds.append(self.coverage.threshold.copy())
         if allowance.left > 1 and self._live(probe).mean() <= _WORST_SHARE * targets:
-            plan.slots = self._slots()
+            plan.slots = self._slots(probe)
         return plan
 
     def _cover(self, row: int, step: int) -> None:
         if self.coverage.uncovered:  # the first gains lack their constant, so they bound nothing
             self.ceilings[:] = np.inf
-        everyone = np.arange(len(self.coverage.weight), dtype=np.int32)
-        deciding_gain(self.coverage, everyone, self.tiles.exact_row(row), step)
+        deciding_gain(self.coverage, *self.bounding.exact_pairs(row, self.coverage.threshold), step)
 
-    def _slots(self) -> Array:
+    def _slots(self, probe: slice) -> Array:
         """Room for each candidate's live pairs, with 2.5 standard errors to spare."""
         live = np.concatenate(
             self.tiles.resources.run(self._live, [(part,) for part in self.parts])
         )
+        if not self.bounding.is_tight:  # loose bounds let more pairs pass for live
+            bounds = self.bounding.losses(self.rows[probe], self.sample)[:, : len(self.sample)]
+            passing = np.mean(bounds < self.coverage.threshold[self.sample])
+            live *= passing * len(self.coverage.weight) / (live[probe].mean() or 1)
         unit = len(self.coverage.weight) / len(self.sample)
         slots = np.minimum(live + 2.5 * np.sqrt(live * unit) + 3 * unit, len(self.coverage.weight))
         return (slots * min(1, self.most_pairs / slots.sum())).astype(np.int64)
@@ -152,22 +159,35 @@ class Lookahead:
         estimates = self._estimates(weight, threshold)
         likely = np.minimum(ranks(self.ranking, self.rows, estimates), self.ceilings)
         waiting, width = np.flatnonzero(allowed[self.rows]), 24 * threads
-        best, best_row, measured = -np.inf, -1, 0
+        best, seen = -np.inf, waiting[:0]
         while len(waiting):
             if len(waiting) > width:
                 waiting = waiting[np.argpartition(-likely[waiting], width)]
             batch, waiting = np.sort(waiting[:width]), waiting[width:]
             gains = self.tiles.bound_gains(self.rows[batch], coverage.threshold, coverage.uncovered)
             self.ceilings[batch] = found = ranks(self.ranking, self.rows[batch], gains)
-            if found.max() > best:
-                best, best_row = found.max(), int(self.rows[batch[found.argmax()]])
-            if not measured:
+            best = max(best, found.max())
+            if not len(seen):
                 shared = np.mean(gains - estimates[batch]) if coverage.uncovered else 0.0
                 estimates += shared + _STANDARD_ERRORS * self._error(batch, weight, threshold)
                 likely = np.minimum(ranks(self.ranking, self.rows, estimates), self.ceilings)
-            measured += len(batch)
+            seen = np.append(seen, batch)
             waiting = waiting[likely[waiting] > best + 1e-4 * abs(best)]
-            if measured > width and measured + len(waiting) > budget:
+            if len(seen) > width and len(seen) + len(waiting) > budget:
                 return -1
             width = min(4 * width, 256 * threads)
-        return best_row
+        return self._best_of(np.sort(seen)) if len(seen) else -1
+
+    def _best_of(self, measured: Array) -> int:
+        """The row of highest rank. Tight tiles part any leaders that the estimates cannot."""
+        found = self.ceilings[measured]
+        leaders = np.sort(np.argsort(-found, kind="stable")[:16])
+        leaders = self.rows[
+            measured[leaders[found[leaders] >= found.max() - _CLOSE * abs(found.max())]]
+        ]
+        if len(leaders) == 1 or self.bounding.is_tight:
+            return int(self.rows[measured[found.argmax()]])
+        gains = self.bounding.tight.bound_gains(
+            leaders, self.coverage.threshold, self.coverage.uncovered
+        )
+        return best_of(self.ranking, leaders, gains)

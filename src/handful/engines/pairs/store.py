@@ -7,9 +7,9 @@ import numpy as np
 from handful.engines.coverage import Coverage, deciding_gain
 from handful.engines.queue import Queue, Ranking, pop, rank, sink
 from handful.inputs.arrays import Array
-from handful.runtime.compiled.jit import FALSE, inline, kernel
-from handful.runtime.compiled.lanes import WIDTH, aligned, fma, like, load, total
-from handful.similarities.dense import Vectors, exact_losses
+from handful.runtime.compiled.jit import FALSE, inline, int64, kernel
+from handful.runtime.compiled.lanes import WIDTH, aligned, fma, like, load, prefetch, total
+from handful.similarities.dense import Vectors, exact_loss, exact_losses
 from handful.similarities.space import PairLists
 
 ABSENT = -1  # the count of a candidate whose pairs are not in the store
@@ -23,6 +23,7 @@ STORED, COMPUTED, ASKED = 0, 1, 2
 # What `StoreSearch.counters` holds.
 WAITING = 0  # how many entries the batch holds
 _KNOWN_ROW, _KNOWN_STEP, _KNOWN_COUNT = 1, 2, 3  # whose losses `StoreSearch.losses` are
+UNSHARED = 4  # the work that this thread may still do on the store before it hands a batch to all
 
 _RUN = 32 * WIDTH  # a sum in the store's precision is kept this short
 
@@ -78,6 +79,7 @@ class StoreSearch(NamedTuple):
     rounding: float  # the most that a bound's arithmetic can lose, relative to it
     targets: Array  # room for one candidate's,
     losses: Array  # and for its exact losses
+    is_rough: Array  # whether a row's stored losses, or else its last bound, are not tight
 
 
 @inline
@@ -94,12 +96,38 @@ def _refresh(store: Store, search: StoreSearch, row: int) -> float:
             bound += total(lanes)
     else:
         for i in range(start, start + store.used[row]):
-            target, loss = store.targets[i], store.losses[i]
-            store.targets[kept], store.losses[kept] = target, loss
+            target, loss = np.uint32(store.targets[np.uint64(i)]), store.losses[np.uint64(i)]
+            store.targets[np.uint64(kept)], store.losses[np.uint64(kept)] = target, loss
             kept += loss < thresholds[target]
             bound += search.weight[target] * np.float64(max(thresholds[target] - loss, 0))
         store.used[row] = kept - start
     return bound * (1 + search.rounding)
+
+
+@inline
+def _tighten(store: Store, search: StoreSearch, row: int) -> float:
+    """Put a candidate's exact losses, rounded down, in place of its rough ones, and bound its gain."""
+    start, end, V = store.start[row], store.start[row] + store.used[row], search.vectors.V
+    for i in range(start, end):
+        ahead = int64(store.targets[min(i + 2, end - 1)]) * V.shape[1]
+        for j in range(0, min(V.shape[1], 1024), 64 // V.itemsize):
+            prefetch(V, ahead + j)
+        target = int64(store.targets[i])
+        loss = max(exact_loss(search.vectors, row, target), search.coverage.min_loss[target])
+        store.losses[i] = loss - abs(loss) * 2.0**-23 - 1e-44
+    search.is_rough[row] = False
+    return _refresh(store, search, row)
+
+
+@kernel
+def refresh_rows(
+    store: Store, search: StoreSearch, rows: Array, cutoff: float, bounds: Array
+) -> None:
+    """Bound these stored rows, and do so tightly if that leaves their ranks above the cutoff."""
+    for i, row in enumerate(rows):
+        bounds[i] = _refresh(store, search, row)
+        if search.is_rough[row] and rank(search.ranking, row, bounds[i]) >= cutoff:
+            bounds[i] = _tighten(store, search, row)
 
 
 @kernel
@@ -151,26 +179,31 @@ def settle_top(search: StoreSearch, gain: float, stamp: int) -> None:
 def advance(store: Store, search: StoreSearch, allowed: Array, step: int, width: int) -> int:
     """The best allowed row, or what has to be done before calling again.
 
-    BOUND_BATCH: up to `width` stale candidates that are not stored have been moved to the batch.
+    BOUND_BATCH: up to `width` candidates whose bounds are stale or rough have been moved to the batch.
     DECIDE_TOP: the top candidate needs its deciding gain, and the store cannot give it.
     """
-    queue, top = search.queue, search.queue.entries[1]
+    queue, top, counters = search.queue, search.queue.entries[1], search.counters
     work = waiting = 0
-    last_row, last_gain = -1, 0.0
+    last_row, last_gain, pair_work = -1, 0.0, 1 + search.vectors.A.shape[1] // 8
     while queue.length[0] and waiting < width and work < _WORK_PER_CALL:
-        row = top["row"]
+        row, is_stale = top["row"], top["stamp"] < 2 * step
         if not allowed[row]:
             pop(queue)
-        elif top["stamp"] < 2 * step and store.used[row] == ABSENT:
-            search.batch[waiting] = top
-            waiting += 1
-            pop(queue)
-        elif top["stamp"] < 2 * step:
-            work += store.used[row] + 50
-            settle_top(search, _refresh(store, search, row), 2 * step)
+        elif is_stale or (search.is_rough[row] and top["stamp"] == 2 * step):
+            if store.used[row] == ABSENT or work > counters[UNSHARED]:
+                search.batch[waiting] = top
+                waiting += 1
+                pop(queue)
+            elif is_stale:
+                work += store.used[row] + 50
+                settle_top(search, _refresh(store, search, row), 2 * step)
+            else:
+                work += store.used[row] * pair_work + 50
+                settle_top(search, _tighten(store, search, row), 2 * step)
         elif waiting:
             break
         elif top["stamp"] == 2 * step + 1:
+            counters[UNSHARED] -= work
             return row
         elif store.used[row] == ABSENT or search.source == ASKED:
             return DECIDE_TOP
@@ -182,9 +215,9 @@ def advance(store: Store, search: StoreSearch, allowed: Array, step: int, width:
                 or not _same_rows(search.vectors.A, row, last_row)
             ):
                 last_row, last_gain = row, stored_gain(store, search, row, step, FALSE)
-                work += store.used[row] * (1 + search.vectors.A.shape[1] // 8) + 50
+                work += store.used[row] * pair_work + 50
             settle_top(search, last_gain, 2 * step + 1)
-    search.counters[WAITING] = waiting
+    counters[WAITING] = waiting
     if waiting:
         return BOUND_BATCH
     return NOT_YET if queue.length[0] else NONE_LEFT

@@ -38,7 +38,7 @@ def padded(count: int) -> int:
 def aligned(shape: int | tuple[int, ...], dtype: Any) -> Array:
     """A new array that starts on a cache line, so that no lanes in it straddle two."""
     size, width = math.prod(shape) if isinstance(shape, tuple) else shape, np.dtype(dtype).itemsize
-    array = np.empty(size + WIDTH, dtype)
+    array = np.empty(size + 64, dtype)
     skip = -array.__array_interface__["data"][0] % 64 // width
     return array[skip : skip + size].reshape(shape)
 
@@ -195,7 +195,7 @@ def one_for_each(typing: Any, items: Any, x: Any) -> Any:
     return types.UniTuple(x, len(items))(items, x), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def lanes_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """A pointer to the lanes that start at array[index]; the last axis must be contiguous."""
     kind, index_kind = signature.args[:2]
     array = context.make_array(kind)(context, builder, values[0])
@@ -212,7 +212,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     """The `WIDTH` values from array[index] on. The caller pads the array to hold them."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature, values), align=1)
+        return builder.load(lanes_at(context, builder, signature, values), align=1)
 
     return Lanes(array.dtype)(array, index), generate
 
@@ -245,7 +245,7 @@ def store(typing: Any, array: Any, index: Any, x: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         lanes = _convert(context, builder, values[2], x, Lanes(array.dtype))
-        builder.store(lanes, _address(context, builder, signature, values), align=1)
+        builder.store(lanes, lanes_at(context, builder, signature, values), align=1)
 
     return types.void(array, index, x), generate
 

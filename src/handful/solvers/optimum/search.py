@@ -19,6 +19,7 @@ from handful.solvers.optimum.core import PAIR, Core, list_by_target
 from handful.solvers.optimum.crossing import cross
 from handful.solvers.optimum.swaps import improve
 from handful.tiles import choice as tiles
+from handful.tiles.protocol import Tiles
 
 # Tuned on OR-Library's and TSPLIB's p-median instances, with benchmarks/optimum.py.
 _PAIRS_PER_TARGET, _LEAST_PAIRS = 150, 1_000_000
@@ -90,10 +91,10 @@ class OptimumSearch:
         gap = self.radius - self.nearest
         self.unit = max(float(np.median(gap[gap > 0])), 1e-3 * gap.mean()) if gap.any() else 1.0
         self.reach = gap + 0.2 * self.unit
-        self.prices = self.nearest + 0.2 * gap
+        self.prices = self.best_prices = self.nearest + 0.2 * gap
 
-    def _engine(self, loss: Array, rows: Array, reserved: int = 0) -> Engine:
-        start = replace(self.start, candidates=np.sort(rows), loss=loss)
+    def _engine(self, loss: Array, rows: Array, opened: Tiles | None, reserved: int = 0) -> Engine:
+        start = replace(self.start, candidates=np.sort(rows), loss=loss, tiles=opened)
         return choice.start_engine(start, self.resources.reserve(reserved))
 
     def _total(self, losses: Array, picks: Array) -> float:
@@ -103,21 +104,25 @@ class OptimumSearch:
         """Each target's loss to its pick, and a loss within which it has at least three picks."""
         losses = []
         for part in np.array_split(shuffled(picks), min(3, len(picks))):
-            engine = self._engine(self.start.loss, part)
+            engine = self._engine(self.start.loss, part, self.start.tiles)
             engine.add_all(part)
             losses.append(engine.outcome()[0])
             del engine  # before the next one starts
         return np.min(losses, axis=0), np.max(losses, axis=0)
 
-    def _price(self) -> None:
-        """Find every candidate's profit, and with that a bound."""
-        rows = np.flatnonzero(self.eligible)
+    def _price(self, proving: bool = False) -> None:
+        """Find every candidate's profit, and with that a bound. Unless proving, it may be an estimate."""
+        rows, opened = np.flatnonzero(self.eligible), self.start.tiles
+        opened = opened and (opened.tight if proving else opened.estimates)
         prices = np.clip(self.prices, self.start.min_loss, self.start.loss)
         profits = self.bonus.copy()
-        profits[self.start.candidates] += self._engine(prices, self.start.candidates).bounds()
+        profits[self.start.candidates] += self._engine(
+            prices, self.start.candidates, opened
+        ).bounds()
         chosen = self.quotas.first_full_set(rows[np.argsort(-profits[rows], kind="stable")])
         terms = np.append(self.start.weight * prices, -profits[chosen])
-        self.bound = max(self.bound, math.fsum(terms) - 1e-14 * float(np.abs(terms).sum()))
+        if (bound := math.fsum(terms) - 1e-14 * float(np.abs(terms).sum())) > self.bound:
+            self.bound, self.best_prices = bound, prices
         margins = np.zeros(len(profits))
         margins[rows] = self.quotas.margins(rows, profits)
         # Prices drift back up wherever the core lacks rows, so a row that once violated a core's
@@ -171,7 +176,8 @@ class OptimumSearch:
     def _list_pairs(self, rows: Array, radius: Array) -> tuple[Array, Array]:
         """The pairs within the radius, of as many of the rows as fit, and where each row's end."""
         pairs, ends = np.empty(self.most_pairs, PAIR), [0]
-        engine = self._engine(radius, self.start.candidates, pairs.nbytes)
+        tight = self.start.tiles and self.start.tiles.tight
+        engine = self._engine(radius, self.start.candidates, tight, pairs.nbytes)
         if self.takes_everyone:
             engine.store_live_pairs()
         listed, at_once = (
@@ -286,4 +292,7 @@ class OptimumSearch:
             owed = self._share(self.core_bound - self.bound) > max(0.3 * gap, _CLOSE)
             if not self.in_time() or gap <= 1e-6 or (stalled and not owed):
                 break
+        if self.start.tiles and not self.start.tiles.is_tight:
+            self.bound, self.prices = -math.inf, self.best_prices
+            self._price(proving=True)
         return self.bound
