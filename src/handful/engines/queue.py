@@ -148,7 +148,8 @@ def requeue(queue: Queue, ranking: Ranking, batch: Array, gains: Array, stamp: i
     """Put back entries that were popped, with a new gain or bound for each."""
     for i in range(len(gains)):
         entry = batch[i]
-        entry["rank"] = min(entry["rank"], rank(ranking, entry["row"], gains[i]))
+        if gains[i] < np.inf:
+            entry["rank"] = min(entry["rank"], rank(ranking, entry["row"], gains[i]))
         entry["stamp"] = stamp
         push(queue, entry)
 

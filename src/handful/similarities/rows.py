@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from handful.inputs.arrays import Array, scattered
-from handful.similarities.formula import DECAY, GEOMETRIES, LINEAR, SHALLOW, Formula
+from handful.similarities.formula import ANGLE, DECAY, GEOMETRIES, LINEAR, SHALLOW, Formula
 from handful.similarities.space import DISTANCE, Scale, Space
 
 _SHALLOW_BELOW = (
@@ -55,6 +55,12 @@ class RowSpace(Space):
 
     def tuned_like(self, other: Self) -> Self:
         return self.with_formula(other.formula, other.scale).in_precision(other.dtype)
+
+    def least_losses(self) -> Array | float:
+        """A zero row is at right angles to every row."""
+        if self.formula.profile != ANGLE or self.v_scale.all():
+            return -np.inf
+        return np.where(self.v_scale == 0, 0.5, -np.inf)
 
     def of_rows(self, A: Any, V: Any) -> Self:
         return type(self)(self.formula, self.scale, self.norm_power, A, V).in_precision(self.dtype)

@@ -102,6 +102,10 @@ class Space(ABC):
             return bool(np.array_equal(self.A[one], self.A[other]))
         return one == other
 
+    def least_losses(self) -> Array | float:
+        """For each target, a loss that no candidate gets under. Once it has that, its pairs are dead."""
+        return -np.inf
+
     def summed_losses(self, targets: Array | None = None) -> Array | None:
         """Each candidate's summed loss to these targets or all, if that takes no visit to every pair."""
         return None

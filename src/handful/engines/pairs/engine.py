@@ -27,6 +27,7 @@ from handful.tiles.protocol import Sweep, Tiles, append_pairs
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
 _MOST_CHECKPOINTS = 18
 _FIRST_BATCH = 16  # candidates for each thread
+_TIGHT_BATCH = 40  # with fewer for each thread, tight tiles wait for memory
 _WIDEST_BATCH, _WIDEST_LISTING = 2048, 256
 _SHARED_WORK = 200_000  # pairs: a batch of stored rows with this much work repays waking a thread
 # Once this share of the candidates has been recomputed, a new sweep is the cheaper. Each sweep doubles
@@ -67,7 +68,12 @@ class PairsEngine(Engine):
 
         self.space, self.candidates, self.resources = tiles.space, start.candidates, resources
         self.coverage = start_coverage(
-            start.loss, start.weight, start.min_loss, self.space.scale, tiles.dtype, tiles.exact
+            start.loss,
+            start.weight,
+            np.maximum(start.min_loss, self.space.least_losses()),
+            self.space.scale,
+            tiles.dtype,
+            tiles.exact,
         )
         weight, min_loss = self.coverage.rounded()
         self.tiles = tiles.weighted(weight, min_loss if start.min_loss.max() > -np.inf else None)
@@ -86,6 +92,7 @@ class PairsEngine(Engine):
             np.zeros(n, bool),
         )
         self.step, self.shared_width = 0, 0
+        self.overflowed = np.empty(0, np.int64)  # rows whose pairs did not fit their slots
         self.checkpoints: list[_Checkpoint] = []
         self.guesses: list[int] = []  # the picks to come, while the lookahead has been right
         self.needs_sweep = not self.space.is_listed  # whether the queue's ranks say nothing
@@ -149,23 +156,33 @@ class PairsEngine(Engine):
         return bounds
 
     def _bound_batch(self) -> None:
-        """Refresh the stored rows on all threads, screen the stale others, and tighten the rest."""
+        """Refresh the stored rows on all threads. Screen the stale others, and tighten the rest."""
         batch = self.search.batch[: self.search.counters[store.WAITING]]
-        rows, bounds = batch["row"].astype(np.int64), np.empty(len(batch))
+        rows, bounds = batch["row"].astype(np.int64), np.full(len(batch), np.inf)
         is_stored = self.store.used[rows] != ABSENT
         if is_stored.any():
             bounds[is_stored] = self._refresh_stored(rows[is_stored], batch["rank"][-1])
+        is_stale, enough = batch["stamp"] < 2 * self.step, _TIGHT_BATCH * self.resources.threads
+        stale, rough = np.flatnonzero(~is_stored & is_stale), np.flatnonzero(~is_stored & ~is_stale)
+        if len(stale):
+            bounds[stale] = self._recompute(rows[stale], self.tiles)
+        if len(rough) >= (enough // 2 if len(stale) else 1):
+            bounds[rough[:enough]] = self._recompute(rows[rough[:enough]], self.tiles.tight)
+        requeue(self.search.queue, self.search.ranking, self.search.batch, bounds, 2 * self.step)
+
+    def _recompute(self, rows: Array, tiles: Tiles) -> Array:
+        """Bound these rows from tiles, and store their pairs where there are slots for them."""
         slots_are_taken = self.checkpoints and self.checkpoints[-1].store
         slots = self.store if len(self.store.targets) and not slots_are_taken else None
-        is_stale = batch["stamp"] < 2 * self.step
-        for some, is_screening in ((~is_stored & is_stale, True), (~is_stored & ~is_stale, False)):
-            if some.any():
-                tiles = self.tiles if is_screening else self.tiles.tight
-                sweep = Sweep(self.coverage.threshold[None], self.coverage.uncovered)
-                bounds[some] = self._sweep_into(slots, rows[some], sweep, tiles)[0]
-                self.search.is_rough[rows[some]] = not tiles.is_tight
-                self.recomputed += int(some.sum())
-        requeue(self.search.queue, self.search.ranking, self.search.batch, bounds, 2 * self.step)
+        self.recomputed += (asked := len(rows))
+        if slots and asked < _FIRST_BATCH and tiles is self.tiles:
+            # Reading the targets takes as long for a few more, which will come to the top later.
+            waiting = self.overflowed[self.store.used[self.overflowed] == ABSENT]
+            rows = np.append(rows, np.setdiff1d(waiting[: 2 * _FIRST_BATCH], rows))
+            self.overflowed = np.roll(waiting, -2 * _FIRST_BATCH)
+        self.search.is_rough[rows] = not tiles.is_tight
+        sweep = Sweep(self.coverage.threshold[None], self.coverage.uncovered)
+        return self._sweep_into(slots, rows, sweep, tiles)[0, :asked]
 
     def _refresh_stored(self, rows: Array, cutoff: float) -> Array:
         bounds, threads = np.empty(len(rows)), self.resources.threads
@@ -237,6 +254,7 @@ class PairsEngine(Engine):
             _Checkpoint(self.step + step, threshold, gains)
             for step, threshold, gains in zip(plan.steps, sweep.thresholds, bounds, strict=True)
         ]
+        self.overflowed = rows[slotted.used[rows] == ABSENT] if slotted else rows[:0]
         self.checkpoints[-1].store, self.guesses = filled, plan.picks
         self._pass_checkpoints()
 
