@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 from adversarial import CHANGES, adversarial
+from reference import Textbook
 
+import handful
 from handful import Exponential
 from handful.engines.base import EngineInput
 from handful.engines.tree.engine import TreeEngine
@@ -29,3 +31,17 @@ def test_no_live_pair_is_missed_and_no_gain_is_underrated(similarity, change):
             assert (engine.bounds() >= np.maximum(level - exact - 1e-30, 0).sum(axis=1)).all()
             for row, (targets, _) in enumerate(engine.live_pairs(rows)):
                 assert set(np.flatnonzero(exact[row] < level - 1e-30)) <= set(targets.tolist())
+
+
+@pytest.mark.parametrize("lowest", [-1, 0.9])
+@pytest.mark.parametrize("seed", range(3))
+def test_boxes_on_the_globe_hide_no_better_row(force, lowest, seed):
+    rng = np.random.default_rng(seed)
+    X = np.column_stack(
+        [np.degrees(np.arcsin(rng.uniform(lowest, 1, 1500))), rng.uniform(-180, 180, 1500)]
+    )
+    antipodes = X * [-1, 1] + [0, 180]
+    force("tree")
+    for targets in (X, antipodes):
+        picks = handful.select(X, 4, similarity="haversine", targets=targets)
+        Textbook(X, "haversine", targets).replay(picks)

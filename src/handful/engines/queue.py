@@ -19,7 +19,7 @@ ENTRY = np.dtype(
         ("stamp", "i4"),  # 2 · step if it was bounded at that step, and one more if decided
         ("start", "i4"),  # for the tree, it stands for `size` candidates from this position,
         ("size", "i4"),
-        ("point", "i8"),  # which may all be at one point
+        ("point", "i8"),  # and this is how they were bounded
     ]
 )
 NEVER = -1

@@ -46,12 +46,12 @@ class Geometry(NamedTuple):
     roundings: float = 0  # machine epsilons that a term may be off by, over a plain product's
 
 
-# The growths are where the two engines' times crossed on Gaussian clusters of 3 to 8 columns.
+# The growths are where the two engines' times crossed on uniform rows of 3 to 10 columns.
 GEOMETRIES = {
-    SQUARES: Geometry(2, "products", 3.2, 90),  # Σ δ², for the difference δ = a - v
-    SIZES: Geometry(1, "differences", 4.0, 15),  # Σ |δ|
-    POWERS: Geometry(None, "differences", 4.0, 2, roundings=100),  # Σ |δ|ᵖ, by exp and log
-    LARGEST: Geometry(1, "differences", 4.0, 15),  # max |δ|
+    SQUARES: Geometry(2, "products", 2.4, 90),  # Σ δ², for the difference δ = a - v
+    SIZES: Geometry(1, "differences", 2.8, 15),  # Σ |δ|
+    POWERS: Geometry(None, "differences", 2.8, 2, roundings=100),  # Σ |δ|ᵖ, by exp and log
+    LARGEST: Geometry(1, "differences", 2.8, 15),  # max |δ|
     PRODUCT: Geometry(2, "products", None, 90, of_differences=False),  # -⟨a, v⟩²
 }
 
@@ -135,20 +135,22 @@ def losses_at(formula: Formula, separations: Array) -> Array:
 
 
 @inline
-def chord_end(formula: Formula, near: Real, near_loss: Real, far: Real) -> Real:
-    """A loss at `far` such that the line to it from (near, near_loss) stays under the profile.
+def line_under(formula: Formula, near: Real, middle: Real, far: Real) -> tuple[Real, Real]:
+    """The losses at `near` and `far` of a line that stays under the profile between them.
 
-    A concave profile lies above its chords, so that is the loss at `far` itself. ARC is convex
-    past 90° (u = 2), where its slope is least: there the line keeps the least slope in its range.
+    A concave profile lies above its chords. ARC is convex past 90° (u = 2), where it lies above its
+    tangent at the middle; across 90°, the line has at most the slope there, which is the least.
     DECAY is concave but for its step to zero at the horizon, which the line ignores.
     """
     smooth = Formula(formula.geometry, formula.profile, formula.p, formula.rate, math.inf)
-    end = loss(smooth, far)
-    if formula.profile == ARC:
-        flattest = min(max(near, 2.0), 3.99)
-        slope = EARTH_RADIUS / math.sqrt(flattest * (4.0 - flattest))
-        end = where(far < 2.0, end, min(end, fma(slope, min(far, 4.0) - near, near_loss)))
-    return end
+    if formula.profile != ARC:
+        return loss(formula, near), loss(smooth, far)
+    touch = where(near < 2.0, near, min(middle, 3.999))
+    flattest, height = max(touch, 2.0), loss(smooth, touch)
+    slope = EARTH_RADIUS / math.sqrt(flattest * (4.0 - flattest))
+    end = fma(slope, far - touch, height)
+    end = where(near < 2.0, where(far < 2.0, loss(smooth, far), min(loss(smooth, far), end)), end)
+    return fma(slope, near - touch, height), end
 
 
 def shrinkage(formula: Formula, dimensions: int, epsilon: float) -> float:

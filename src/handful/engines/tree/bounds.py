@@ -9,6 +9,8 @@ position, whose maximum over the box is known, and is loose only by the square o
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from handful.engines.tree.layout import Index, list_roots
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import inline
@@ -20,12 +22,13 @@ from handful.runtime.compiled.lanes import (
     load,
     lowest_bit,
     one_for_each,
+    store,
     total,
     where,
     widen,
 )
 from handful.runtime.compiled.numba_internals import tuple_setitem
-from handful.similarities.formula import ANGLE, ARC, SQUARES, Formula, accumulate, chord_end, loss
+from handful.similarities.formula import ANGLE, ARC, SQUARES, Formula, accumulate, line_under, loss
 
 
 class Targets(NamedTuple):
@@ -48,6 +51,9 @@ class Scratch(NamedTuple):
     low: Array
     high: Array
     groups: Array
+    offsets: Array  # (axes, lanes): of a leaf's points from the centre, in the engine's precision
+    gaps: Array  # the same for a group of targets
+    gains: Array  # of a leaf's points
 
 
 @inline
@@ -114,12 +120,15 @@ def gain_bound(
         near = near * targets.shrink
         now = zero if uncovered else load(index.threshold, group)
         weight, min_loss = load(targets.weight, group), load(targets.min_loss, group)
-        near_loss = loss(formula, near)
+        if chords:
+            far = far * (1 / targets.shrink)
+            near_loss, far_loss = line_under(formula, near, middle, far)
+        else:
+            near_loss = far_loss = loss(formula, near)
         most = max(now - max(near_loss, min_loss), lowest)
         term = most * weight
         if chords:
-            far = far * (1 / targets.shrink)
-            fall = most - max(now - chord_end(formula, near, near_loss, far), lowest)
+            fall = most - max(now - far_loss, lowest)
             fall = where(near_loss < min_loss, 0.0, max(fall, 0.0))  # t is not convex at a ceiling
             slope = weight * fall / (far - near)
             term = fma(slope, fma(far, targets.slack, near - middle), term)
@@ -132,6 +141,37 @@ def gain_bound(
 
     bound = total(gain) + (_peak(targets, scratch, pulls, total(curvature)) if chords else 0.0)
     return bound + abs(bound) * targets.slack
+
+
+@inline
+def leaf_bounds(targets: Targets, scratch: Scratch, groups: Array, uncovered: bool) -> None:
+    """Bound the gains of the sixteen points in `scratch.offsets` at once, into `scratch.gains`."""
+    formula, index = targets.formula, targets.tree
+    zero = like(index.threshold, 0.0)
+    lowest, gains = like(zero, -math.inf) if uncovered else zero, widen(0.0)
+    offsets = errors = one_for_each(index.axes, zero)
+    for j in range(len(index.axes)):
+        offsets = tuple_setitem(offsets, j, load(scratch.offsets, (j, 0)))
+        errors = tuple_setitem(errors, j, abs(offsets[j]) * (targets.slack / 2))
+    for group in groups:
+        live, sums = (
+            bits(nearest_losses(targets, scratch, group) < load(index.threshold, group)),
+            zero,
+        )
+        for j in range(len(index.axes)):
+            store(scratch.gaps, (j, 0), load(index.low, (j, group)) - scratch.centre[j])
+        while live:
+            lane, u = np.uint64(lowest_bit(live)), zero
+            for j in range(len(index.axes)):
+                size = abs(offsets[j] - scratch.gaps[j, lane]) - errors[j]
+                u = accumulate(formula, u, max(size, 0.0))
+            target = np.uint64(group) + lane
+            now = zero if uncovered else like(zero, index.threshold[target])
+            least = max(loss(formula, u * targets.shrink), targets.min_loss[target])
+            sums = fma(max(now - least, lowest), targets.weight[target], sums)
+            live &= live - 1
+        gains += widen(sums)
+    store(scratch.gains, 0, fma(abs(gains), 4 * targets.slack, gains))  # for sixteen roundings more
 
 
 @inline

@@ -1,7 +1,7 @@
 """The tree engine's state, and how it shares work between threads."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -33,7 +33,7 @@ from handful.similarities.dense import Dense, Vectors, native
 from handful.similarities.formula import shrinkage
 from handful.similarities.space import Space
 
-_BOXES_PER_THREAD = 16  # enough work to repay waking a thread, and few bounds that go unused
+_BOXES_PER_THREAD = 96  # in the widest batch
 _FARTHEST_TASK = 1 << 14  # points
 
 
@@ -72,14 +72,21 @@ class TreeEngine(Engine):
         bounded = Targets(
             space.formula, index, *coverage.rounded(), shrink, coverage.slack, coverage.tiny
         )
-        self.boxes = Boxes(bounded, points, self.rows, start.ranking)
+        self.boxes = Boxes(
+            bounded,
+            points,
+            self.rows,
+            start.ranking,
+            np.empty(len(points)),
+            np.empty(len(points), np.int32),
+        )
 
         unscaled = np.ones(max(len(points), len(targets)))
-        queue = new_queue(len(points) + 2)
+        queue = new_queue(len(points) // LEAF + 2 * _BOXES_PER_THREAD * resources.threads)
         self.search = BoxSearch(
             queue,
             np.empty(
-                LEAF if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
+                2 if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
                 queue.entries.dtype,
             ),
             new_counters(),
@@ -97,11 +104,19 @@ class TreeEngine(Engine):
         self.advance = partial(direct(advance, *run, mask, 0, True), *run)
         self.exact_gain = partial(direct(exact_gain, *run, 0, 0, True), *run)
 
+    @cached_property
+    def scratches(self) -> list[Scratch]:
+        """One for each thread."""
+        return [self._new_scratch() for _ in range(self.resources.threads)]
+
     def _new_scratch(self) -> Scratch:
         index = self.boxes.targets.tree
         dimensions, places = index.low.shape
-        centre, half, low, high = aligned((4, WIDTH + 8), float)[:, :dimensions]
-        return Scratch(centre, half, low, high, np.empty(places // WIDTH + WIDTH, np.int32))
+        room = aligned((5, WIDTH + 8), float)
+        (centre, half, low, high), gains = room[:4, :dimensions], room[4]
+        offsets, gaps = aligned((2, dimensions, WIDTH), index.threshold.dtype)
+        groups = np.empty(places // WIDTH + WIDTH, np.int32)
+        return Scratch(centre, half, low, high, groups, offsets, gaps, gains[:WIDTH])
 
     def restart_search(self) -> None:
         self.search.queue.entries[1] = (np.inf, 0, NEVER, 0, root_size(len(self.rows)), False)
@@ -118,17 +133,18 @@ class TreeEngine(Engine):
     def _bound_waiting_boxes(self, allowed: Array) -> None:
         counters, threads = self.search.counters, self.resources.threads
         waiting = self.search.batch[: counters[WAITING]]
-        share = -(-len(waiting) // threads)
         tasks = [
             (
                 self.boxes,
-                self._new_scratch(),
+                self.scratches[i],
                 allowed,
-                waiting[i : i + share],
+                waiting,
+                i,
+                threads,
                 self.step,
                 self.uncovered,
             )
-            for i in range(0, len(waiting), max(share, 1))
+            for i in range(min(threads, len(waiting)))
         ]
         counters[BOX_WORK] = sum(self.resources.run(bound_boxes, tasks)) // max(len(waiting), 1)
 

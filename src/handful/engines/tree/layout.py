@@ -12,7 +12,9 @@ from handful.runtime.compiled.jit import inline, int64, kernel
 from handful.runtime.compiled.lanes import WIDTH, aligned, largest, load, padded
 from handful.runtime.resources import Resources
 
-LEAF = 4  # a cell this short is split straight into its points, so their order is left as it is
+LEAF = (
+    WIDTH  # the points of a cell this short are bounded together, so their order is left as it is
+)
 _TASK_ROWS = 1 << 14  # cells of this size are finished in one task, while they are in cache
 
 

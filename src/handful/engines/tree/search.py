@@ -1,4 +1,4 @@
-"""Find the best candidate: refresh a stale box, split a fresh one, decide a single row."""
+"""Find the best candidate: refresh a stale box, split a fresh one, decide the best point of a leaf."""
 
 import math
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from handful.engines.tree.bounds import (
     Targets,
     gain_bound,
     groups_in_reach,
+    leaf_bounds,
     list_live,
 )
 from handful.engines.tree.layout import LEAF, update_thresholds
@@ -24,17 +25,21 @@ _LOOK = FALSE  # a literal False would have numba compile `exact_gain` a second 
 
 # Work is counted in groups of 16 targets, each about 10 ns.
 _WORK_PER_CALL = 5_000_000  # then Python gets a turn, to notice Ctrl-C
-_WORK_FOR_THREADS = 600  # boxes that cost this much are worth handing to other threads
+_WORK_FOR_THREADS = 16_000  # a batch that costs this much is worth handing to other threads
+
+# How an entry was last bounded: as a box, as a box that is one point, or point by point.
+_BOX, _POINT, _EACH = 0, 1, 2
 
 # What `BoxSearch.counters` holds.
 WAITING = 0  # how many boxes of the batch await a bound
 BOX_WORK = 1  # what a box's bound last cost
-_KNOWN_AT, _KNOWN_STEP, _KNOWN_COUNT = 2, 3, 4  # whose losses `BoxSearch.losses` are
+_BOUNDED = 2  # how many boxes have been bounded for this pick
+_KNOWN_AT, _KNOWN_STEP, _KNOWN_COUNT = 3, 4, 5  # whose losses `BoxSearch.losses` are
 
 
 def new_counters() -> Array:
     """The counters of a search that has done nothing."""
-    return np.array([0, 0, 0, NEVER, 0])
+    return np.array([0, 0, 0, 0, NEVER, 0])
 
 
 class Boxes(NamedTuple):
@@ -44,6 +49,8 @@ class Boxes(NamedTuple):
     points: Array  # the candidates, in k-d order
     rows: Array  # their row numbers
     ranking: Ranking
+    ranks: Array  # of each point of a leaf that was bounded point by point
+    decided: Array  # the step at which that rank came from the deciding gain
 
 
 class BoxSearch(NamedTuple):
@@ -90,13 +97,51 @@ def _set_rank(boxes: Boxes, allowed: Array, box: np.void, gain: float) -> None:
     box["rank"] = min(box["rank"], best)
 
 
+@inline
+def _lead(boxes: Boxes, allowed: Array, leaf: np.void) -> int:
+    """Give a leaf the rank and row of its best allowed point, and return that point's position."""
+    best, ranks, rows = -1, boxes.ranks, boxes.rows
+    for at in range(leaf["start"], min(leaf["start"] + leaf["size"], len(rows))):
+        if allowed[rows[at]] and (
+            best < 0
+            or ranks[at] > ranks[best]
+            or (ranks[at] == ranks[best] and rows[at] < rows[best])
+        ):
+            best = at
+    leaf["rank"], leaf["row"] = ranks[best], rows[best]
+    return best
+
+
+@inline
+def _bound_each(
+    boxes: Boxes, scratch: Scratch, leaf: np.void, stop: int, groups: Array, uncovered: bool
+) -> None:
+    start = leaf["start"]
+    for lane in range(LEAF):
+        for j in range(len(boxes.targets.tree.axes)):
+            scratch.offsets[j, lane] = (
+                boxes.points[min(start + lane, stop - 1), j] - scratch.centre[j]
+            )
+    leaf_bounds(boxes.targets, scratch, groups, uncovered)
+    for at in range(start, stop):
+        bound = rank(boxes.ranking, boxes.rows[at], scratch.gains[at - start])
+        boxes.ranks[at], boxes.decided[at] = min(bound, leaf["rank"]), NEVER
+
+
 @kernel
 def bound_boxes(
-    boxes: Boxes, scratch: Scratch, allowed: Array, batch: Array, step: int, uncovered: bool
+    boxes: Boxes,
+    scratch: Scratch,
+    allowed: Array,
+    batch: Array,
+    first: int,
+    stride: int,
+    step: int,
+    uncovered: bool,
 ) -> int:
-    """Give each box a fresh bound, or size 0 if it has no allowed row. Returns the work done."""
+    """Give some boxes fresh bounds, or size 0 if they have no allowed row. Returns the work done."""
     work = 0
-    for i in range(len(batch)):
+    for i in range(first, len(batch), stride):
         box = batch[i]
         stop = min(box["start"] + box["size"], len(boxes.rows))
         row, is_point = _fit(boxes, scratch, allowed, box["start"], stop)
@@ -104,11 +149,15 @@ def bound_boxes(
             box["size"] = 0
             continue
         groups = scratch.groups[groups_in_reach(boxes.targets, scratch)]
-        box["row"], box["stamp"], box["point"] = row, 2 * step, is_point
-        _set_rank(
-            boxes, allowed, box, gain_bound(boxes.targets, scratch, groups, uncovered, is_point)
-        )
-        work += len(groups) + 10
+        box["row"], box["stamp"] = row, 2 * step
+        if box["point"] == _EACH:
+            _bound_each(boxes, scratch, box, stop, groups, uncovered)
+            _lead(boxes, allowed, box)
+        else:
+            box["point"] = _POINT if is_point else _BOX
+            gain = gain_bound(boxes.targets, scratch, groups, uncovered, is_point)
+            _set_rank(boxes, allowed, box, gain)
+        work += len(groups) * (3 if box["point"] == _EACH else 1) + 10
     return work
 
 
@@ -142,6 +191,11 @@ def _first_allowed(boxes: Boxes, allowed: Array, box: np.void) -> int:
     return -1
 
 
+@inline
+def _is_to_decide(box: np.void, step: int) -> bool:
+    return box["point"] != _BOX and box["stamp"] == 2 * step
+
+
 @kernel
 def advance(
     boxes: Boxes, search: BoxSearch, scratch: Scratch, allowed: Array, step: int, uncovered: bool
@@ -154,32 +208,39 @@ def advance(
         for i in range(counters[WAITING]):
             if batch[i]["size"]:
                 push(queue, batch[i])
+        counters[_BOUNDED] += counters[WAITING]
         counters[WAITING] = waiting = 0
         if queue.length[0] == 0:
             return NONE_LEFT
         if top["stamp"] >= 2 * step and not allowed[top["row"]]:  # refused since it was bounded
             top["stamp"] = NEVER
 
-        if top["point"] and top["stamp"] == 2 * step:
-            gain = exact_gain(
-                boxes, search, scratch, _first_allowed(boxes, allowed, top), step, _LOOK
-            )
-            _set_rank(boxes, allowed, top, gain)
-            top["stamp"] += 1
+        if _is_to_decide(top, step):
+            is_leaf = top["point"] == _EACH
+            at = _lead(boxes, allowed, top) if is_leaf else _first_allowed(boxes, allowed, top)
+            if is_leaf and boxes.decided[at] == step:
+                counters[_BOUNDED] = 0
+                return top["row"]
+            gain = exact_gain(boxes, search, scratch, at, step, _LOOK)
+            if is_leaf:
+                boxes.ranks[at] = min(boxes.ranks[at], rank(boxes.ranking, top["row"], gain))
+                boxes.decided[at] = step
+                _lead(boxes, allowed, top)
+            else:
+                _set_rank(boxes, allowed, top, gain)
+                top["stamp"] += 1
             sink(queue, 1)
             work += counters[_KNOWN_COUNT] + 10
             continue
-        if top["size"] == 1 and top["stamp"] == 2 * step + 1:
-            return top["row"]
-
-        shared = len(batch) > LEAF and counters[BOX_WORK] > _WORK_FOR_THREADS
+        # Batches widen as a search goes on, so that the bounds made in vain stay a small share.
+        width = min(max(counters[_BOUNDED] // 6, len(batch) // 8), len(batch))
+        shared = width > 2 and counters[BOX_WORK] * width > _WORK_FOR_THREADS
         while waiting == 0 or (
-            shared
-            and waiting + LEAF <= len(batch)
-            and queue.length[0] > 0
-            and not (top["point"] and top["stamp"] >= 2 * step)
+            shared and waiting + 2 <= width and queue.length[0] > 0 and not _is_to_decide(top, step)
         ):
-            parts = 1 if top["stamp"] < 2 * step else 2 if top["size"] > LEAF else top["size"]
+            is_fresh = top["stamp"] >= 2 * step
+            parts = 2 if is_fresh and top["size"] > LEAF else 1
+            top["point"] = _EACH if is_fresh and parts == 1 else top["point"]
             for part in range(parts):
                 batch[waiting] = top
                 batch[waiting]["size"] //= parts
@@ -189,7 +250,9 @@ def advance(
         counters[WAITING] = waiting
         if shared:
             return NOT_YET
-        cost = bound_boxes(boxes, scratch, allowed, batch[:waiting], step, uncovered)
+        cost = bound_boxes(
+            boxes, scratch, allowed, batch[:waiting], int64(0), int64(1), step, uncovered
+        )
         counters[BOX_WORK] = cost // waiting
         work += cost
     return NOT_YET
