@@ -21,6 +21,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 os.environ["MPLBACKEND"] = "Agg"
+if not Path("/dev/nvidiactl").exists():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture
@@ -29,6 +31,15 @@ def data():
     if "HANDFUL_DATA" not in os.environ:
         pytest.skip("HANDFUL_DATA is not set")
     return Path(os.environ["HANDFUL_DATA"])
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The stand-in kernels, which device="cuda" then runs."""
+    pytest.importorskip("torch"), pytest.importorskip("triton")
+    import stand_in
+
+    return stand_in.install(monkeypatch, stand_in.Kernels())
 
 
 @pytest.fixture

@@ -24,12 +24,13 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from handful.api.matrix import loss_matrix
 from handful.api.select import select
 from handful.inputs.arrays import Array, is_sparse
-from handful.inputs.checks import size
+from handful.inputs.checks import is_on_gpu, size, to_numpy
 from handful.inputs.labels import check_order, group_codes, index_of
 from handful.objectives.facility_location import FacilityLocation
 from handful.problem.options import is_set
 from handful.problem.problem import Problem
 from handful.problem.reading import read_problem
+from handful.runtime.progress import running
 from handful.similarities.catalogue import Similarity
 
 __all__ = ["ExemplarSampler", "Exemplars"]
@@ -78,6 +79,8 @@ class ExemplarSampler(BaseEstimator):
         approximate: As in `select`.
         memory: As in `select`.
         threads: As in `select`.
+        device: As in `select`.
+        device_memory: As in `select`.
 
     Attributes:
         selection_: The `Selection`, whose `weights` are training weights for the kept rows.
@@ -96,6 +99,8 @@ class ExemplarSampler(BaseEstimator):
         approximate: bool = False,
         memory: int | str | None = None,
         threads: int | None = None,
+        device: Any = None,
+        device_memory: int | str | None = None,
     ) -> None:
         self.n_exemplars = n_exemplars
         self.similarity = similarity
@@ -106,11 +111,21 @@ class ExemplarSampler(BaseEstimator):
         self.approximate = approximate
         self.memory = memory
         self.threads = threads
+        self.device = device
+        self.device_memory = device_memory
 
     def _is_precomputed(self) -> bool:
         return isinstance(self.similarity, str) and self.similarity.startswith("precomputed")
 
+    def _running(self) -> dict[str, Any]:
+        return {
+            name: getattr(self, name) for name in ("memory", "threads", "device", "device_memory")
+        }
+
     def _checked(self, X: Any, reset: bool) -> Any:
+        X = (
+            to_numpy(X, "X") if hasattr(X, "detach") else X
+        )  # scikit-learn cannot read a GPU's tensor
         return validate_data(
             self, X, accept_sparse="csr", dtype=[np.float64, np.float32], reset=reset
         )
@@ -119,7 +134,7 @@ class ExemplarSampler(BaseEstimator):
         check_order(index_of(sample_weight), "sample_weight", index_of(X))
         if self._is_precomputed():
             check_order(index_of(X, "columns"), "X.T", index_of(X))
-        index, X = index_of(X), self._checked(X, reset=True)
+        original, index, X = X, index_of(X), self._checked(X, reset=True)
         if (
             isinstance(self.n_exemplars, int | np.integer)
             and not 0 < self.n_exemplars <= X.shape[0]
@@ -130,7 +145,7 @@ class ExemplarSampler(BaseEstimator):
         if self._is_precomputed() and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed X must be square, and its shape is {X.shape}.")
         weight = None if sample_weight is None else _check_sample_weight(sample_weight, X)
-        rows = X.T if self._is_precomputed() else X
+        rows = X.T if self._is_precomputed() else original if is_on_gpu(original) else X
         self.similarity_ = self.similarity
         if not isinstance(self.similarity, str) or self.similarity == "gaussian":
             self.similarity_ = read_problem(
@@ -144,8 +159,7 @@ class ExemplarSampler(BaseEstimator):
             refine=self.refine,
             seed=self.seed,
             approximate=self.approximate,
-            memory=self.memory,
-            threads=self.threads,
+            **self._running(),
             **grouping,
         )._with_index(index)
         self.indices_ = self.sample_indices_ = self.selection_.indices
@@ -212,7 +226,8 @@ class Exemplars(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
     def predict(self, X: Any) -> Array:
         """For each row, the position in `indices_` of its most similar exemplar; -1 if none reaches it."""
         f = FacilityLocation.of(self._covering(X).without_constant())
-        labels = f.evaluate(range(f.n), memory=self.memory, threads=self.threads).labels
+        with running(**self._running()) as resources:
+            labels = f.evaluate_within(np.arange(f.n), resources).labels
         assert labels is not None
         return labels
 

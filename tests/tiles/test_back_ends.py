@@ -12,9 +12,11 @@ from scipy import sparse
 from handful import Exponential
 from handful.engines.coverage import start_coverage
 from handful.problem.reading import read_problem
+from handful.runtime import progress
 from handful.runtime.resources import Resources
-from handful.tiles import choice, int8
+from handful.tiles import choice, cuda, int8
 from handful.tiles.protocol import Neighbours, Sweep
+from handful.tiles.rounding import rounds_well
 
 SERVED = {
     "products": ["euclidean", "sqeuclidean", "cosine", "squared-cosine", "gaussian"],
@@ -25,6 +27,7 @@ SERVED = {
         Exponential(None, math.inf),
     ],
     "int8": ["euclidean", "sqeuclidean", "cosine", "squared-cosine", "gaussian"],
+    "cuda": ["euclidean", "cosine", "squared-cosine", "gaussian"],
     "exact": ["sparse", cauchy],
 }
 CASES = [(back_end, similarity) for back_end, served in SERVED.items() for similarity in served]
@@ -36,11 +39,15 @@ def test_every_back_end_is_tested():
 
 
 @pytest.fixture
-def opened():
+def opened(request):
     """Tiles in float32, however hard the rows are, with the space's exact losses."""
     with Resources(None, 2) as resources:
 
         def open_tiles(back_end, similarity, X, targets=None, spare=1 << 30, plain=False):
+            if back_end == "cuda":  # with no room to spare, the rows stream
+                request.getfixturevalue("gpu")
+                memory = 1 << 30 if spare else 300_000
+                resources.device = progress.open_device("cuda", memory)
             if similarity == "sparse":
                 X, targets = (x if x is None else sparse.csr_array(x) for x in (X, targets))
                 similarity = "euclidean"
@@ -103,10 +110,11 @@ def test_bounds_are_close_in_any_layout(opened, back_end, similarity, spare, own
     X, targets = adversarial("plain", 603, 37), None if own else adversarial("plain", 131, 37, 1)
     tiles, exact = opened(back_end, similarity, X.astype(np.float32), targets, spare)
     bounds, gains = check_bounds(tiles, exact, np.random.default_rng(0))
-    assert bounds[0].sum() <= (1.001 if tiles.is_tight else 1.3) * gains[0].sum()
+    close = 1.02 if back_end == "cuda" else 1.001
+    assert bounds[0].sum() <= (close if tiles.is_tight else 1.3) * gains[0].sum()
     assert (
         check_bounds(tiles.tight, exact, np.random.default_rng(0))[0][0].sum()
-        <= 1.001 * gains[0].sum()
+        <= close * gains[0].sum()
     )
     truth = similarities(
         X.astype(np.float32), "euclidean" if similarity == "sparse" else similarity, targets
@@ -129,11 +137,12 @@ def test_sums(opened, back_end, similarity):
 def test_nearest(opened, back_end, similarity, change):
     X = adversarial(change, 200, 200)
     tiles, exact = opened(back_end, similarity, X[:120], X[120:], plain=True)
-    if back_end == "int8" and not int8.rounds_well(tiles.space):  # they would not be chosen
-        tiles = tiles.tight
+    rounded = {"int8": int8, "cuda": cuda}.get(back_end)
+    if rounded and not rounds_well(tiles.space, rounded.rounding_error):  # they would not be chosen
+        tiles, _ = opened("products", similarity, X[:120], X[120:], plain=True)
     found, names = Neighbours.none_yet(80, 4), np.arange(1000, 1120, dtype=np.int32)
     for candidates in (slice(0, 50), slice(50, 120)):
         tiles.nearest(candidates, np.arange(80), names, found)
-    close = {"rtol": 0.02, "atol": 1e-4 * (similarity in ("squared-cosine", cauchy))}
+    close = {"rtol": 0.02, "atol": 1e-4 if similarity in ("squared-cosine", cauchy) else 1e-30}
     assert np.allclose(np.sort(found.losses), np.sort(exact.T)[:, :4], **close)
     assert np.allclose(found.losses, np.take_along_axis(exact.T, found.rows - 1000, 1), **close)

@@ -70,6 +70,8 @@ def certify(
     memory: int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    device: Any = None,
+    device_memory: int | str | None = None,
 ) -> Certificate:
     """Prove how near the picks are to the best set that the constraint allows.
 
@@ -82,6 +84,8 @@ def certify(
         memory: As in `select`.
         threads: As in `select`.
         progress: As in `select`.
+        device: As in `select`.
+        device_memory: As in `select`.
     """
     if not isinstance(f, FacilityLocation):
         raise TypeError(f"certify takes a FacilityLocation, not {type(f).__name__}.")
@@ -91,7 +95,9 @@ def certify(
     constraints = as_constraints(constraint, f)
     quotas = as_quotas(constraints, f.eligible())
     _check_feasible(rows, Allowance(f.eligible(), constraints))
-    with running(memory, threads, progress) as resources:
+    with running(memory, threads, progress, device, device_memory) as resources:
+        if resources.device:
+            f.check_device()
         resources.memory.require(least_memory(f, f.problem.shape))
         result = f.evaluate_within(rows, resources)
         full = (

@@ -1,6 +1,7 @@
 """`maximize`: the greedy on any objective."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from handful.api.limits import as_constraints, finished
 from handful.constraints.base import Constraint, Size, expected_picks
@@ -23,6 +24,8 @@ def maximize(
     memory: int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    device: Any = None,
+    device_memory: int | str | None = None,
 ) -> Selection:
     """The exact greedy picks for an objective under a constraint.
 
@@ -39,12 +42,16 @@ def maximize(
         threads: How many threads to use. By default one for each core.
         progress: Whether to show a bar. By default one appears on a terminal or in a notebook
             after two seconds.
+        device: As in `select`.
+        device_memory: As in `select`.
     """
     constraints = as_constraints(constraint, as_objective(f))
     check_combination({"optimizer": optimizer, "epsilon": epsilon})
     options = Options(stop_at_zero=stop_at_zero, optimizer=optimizer, epsilon=epsilon, seed=seed)
     f = f.prepared(expected_picks(f.eligible(), constraints), options)
-    with running(memory, threads, progress) as resources:
+    with running(memory, threads, progress, device, device_memory) as resources:
+        if resources.device:
+            f.check_device()
         if not all(isinstance(limit, Size) for limit in constraints):
             resources = resources.reserve(OPTIONS.of(f.n, f.n))
         resources.memory.require(f.least_memory())

@@ -48,6 +48,8 @@ def select(
     memory: int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    device: Any = None,
+    device_memory: int | str | None = None,
 ) -> Selection:
     """The k rows that best stand for X: exact greedy facility location.
 
@@ -86,6 +88,8 @@ def select(
         threads: How many threads to use. By default one for each core.
         progress: Whether to show a bar. By default one appears on a terminal or in a notebook
             after two seconds.
+        device: "cuda", or one such as "cuda:1", to compare rows on that GPU. The picks are the same.
+        device_memory: The most of its memory to use, as for `memory`. By default 80% of what is free.
     """
     check_combination(locals())
     options = Options(
@@ -99,7 +103,7 @@ def select(
         refine=refine,
         deadline=deadline(time_limit),
     )
-    with running(memory, threads, progress) as resources:
+    with running(memory, threads, progress, device, device_memory) as resources:
         resources.memory = reserve_copies(resources.memory, similarity, X, targets, given)
         problem = read_problem(
             X,
@@ -111,6 +115,8 @@ def select(
             scores=scores,
             takes_dask=approximate,
         )
+        if resources.device:
+            problem.check_device()
         if within_groups:
             check_square(X, problem, "within_groups")
         constraints = constraints_for(

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Sequence
 
 from handful.command.arguments import parser
+from handful.runtime.extras import DeviceError
 
 
 def say(message: str) -> None:
@@ -69,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             else f"handful: {error}"
         )
         return 2
-    except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
+    except (ValueError, TypeError, ModuleNotFoundError, MemoryError, DeviceError) as error:
         say(f"handful: {str(error) or 'out of memory'}")
         return 2
     return 0

@@ -282,6 +282,14 @@ def _add_select(command: argparse.ArgumentParser) -> None:
     )
     running.add_argument("--threads", type=int, metavar="N", help="default: one for each core")
     running.add_argument(
+        "--device", metavar="NAME", help="cuda or cuda:1, to compare and embed on a GPU"
+    )
+    running.add_argument(
+        "--device-memory",
+        metavar="SIZE",
+        help="the most of its memory (default: 80%% of what is free)",
+    )
+    running.add_argument(
         "--scheduler", metavar="ADDRESS", help="the Dask cluster for a folder, with --approximate"
     )
     _add_progress(running)

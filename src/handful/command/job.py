@@ -106,9 +106,9 @@ class Job:
             "costs": data.values(arguments.cost),
             "budget": arguments.budget,
         }
-        self.running: dict[str, Any] = self._options("threads", "progress") | {
-            "memory": loader.memory
-        }
+        self.running: dict[str, Any] = self._options(
+            "threads", "progress", "device", "device_memory"
+        ) | {"memory": loader.memory}
         if loader.memory.limit is None:  # half of what is free now, with the files read
             self.running["memory"] = Ledger(None, spelling=loader.memory.spelling)
 

@@ -77,7 +77,9 @@ class Loader:
             limit and checks.memory(limit), spelling="--memory {}"
         )  # what reading leaves
         shown = someone_is_watching() if arguments.progress is None else arguments.progress
-        self.embed = Embedder(self.option("model") or DEFAULT_MODEL, shown)
+        self.embed = Embedder(
+            self.option("model") or DEFAULT_MODEL, shown, self.option("device") or "cpu"
+        )
         self.is_amounts = self.option("objective") in ("feature-based", "set-cover")
         self.notes: list[str] = []
         self.omissions: list[str] = []  # the notes on what was left out

@@ -20,6 +20,7 @@ from handful.command.tables import shards, writing
 from handful.figures import new_axes
 from handful.figures.picks import name_axes, plot
 from handful.inputs import checks
+from handful.runtime.device import open_device
 from handful.runtime.files import check_writable, whole_file
 from handful.selection import Selection
 
@@ -105,6 +106,7 @@ def _check_outputs_fit(arguments: Namespace, loader: Loader, data: Loaded, cover
 def _check_options(arguments: Namespace) -> None:
     """Refuse what is bound to fail, before any work."""
     check_choices(arguments)
+    open_device(arguments.device, arguments.device_memory)
     if arguments.model and not arguments.text:
         raise ValueError("--model needs --text COL.")
     if arguments.text and (arguments.columns or arguments.exclude or arguments.vectors):

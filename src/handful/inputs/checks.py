@@ -24,6 +24,11 @@ def is_table(X: Any) -> bool:
     return isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) > 0
 
 
+def is_on_gpu(X: Any) -> bool:
+    """Whether X is a CUDA tensor of floats."""
+    return getattr(X, "is_cuda", False) is True and bool(X.is_floating_point())
+
+
 def to_numpy(values: Any, name: str) -> Array:
     """Anything like an array, as an array."""
     if hasattr(values, "detach"):  # a torch tensor; NumPy has none of its short floats but float16
@@ -159,7 +164,7 @@ def copy_bytes(X: Any) -> int:
             return 0
     elif hasattr(X, "dtype"):
         is_short_float = X.dtype.itemsize < 4 and "float" in str(X.dtype) and X.dtype != np.float16
-        return 4 * size * is_short_float
+        return size * (max(4, X.dtype.itemsize) if is_on_gpu(X) else 4 * is_short_float)
     return 8 * size
 
 

@@ -16,6 +16,7 @@ class Data:
     array: Any
     numbers: Array | None = None  # of the rows; None is all of them
     extent: tuple[float, float] | None = None  # the least and largest entries, if they are known
+    tensor: Any = None  # the same array on a GPU, if that is where it came from
 
     def __len__(self) -> int:
         return int(self.array.shape[0] if self.numbers is None else len(self.numbers))

@@ -90,6 +90,12 @@ class Objective(ABC):
         """The objective for a run of about so many picks, if that is known, with these options."""
         return self
 
+    def check_device(self) -> None:
+        """Refuse to run on a GPU, unless it can serve the objective."""
+        raise ValueError(
+            f"A GPU does not serve {type(self).__name__}. Leave out device to use the CPU."
+        )
+
     def opening(self, allowed: Array, resources: Resources) -> list[int]:
         """The rows that any run must start with."""
         return []
@@ -218,6 +224,10 @@ class Sum(Objective):
                 others.append((factor, term))
         return others, scores
 
+    def check_device(self) -> None:
+        for _, term in self._apart()[0] or self._terms:
+            term.check_device()
+
     def opening(self, allowed: Array, resources: Resources) -> list[int]:
         return [row for _, term in self._terms for row in term.opening(allowed, resources)]
 
@@ -240,6 +250,7 @@ class Sum(Objective):
         spare, states = resources.memory.reserve(self.least_memory()).split(len(others) or 1), []
         for factor, term in others:
             own = resources.with_memory(spare.reserve(-term.least_memory()))
+            own.device = own.device and own.device.shared_by(len(others))
             states.append((factor, term.start(Ranking(), own)))
         together = _Together(states, ranking.plus(1.0, scores))
         together.lazy = self.submodular

@@ -78,6 +78,9 @@ class Dispersion(Objective):
     def eligible(self) -> Array:
         return self.problem.eligible()
 
+    def check_device(self) -> None:
+        self.problem.check_device()
+
     def least_memory(self) -> int:
         return self.covering.least_memory() + LAZY_SEARCH.of(self.n, 0)
 

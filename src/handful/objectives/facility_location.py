@@ -86,6 +86,9 @@ class FacilityLocation(Objective):
     def eligible(self) -> Array:
         return self.problem.eligible()
 
+    def check_device(self) -> None:
+        self.problem.check_device()
+
     def least_memory(self, shape: tuple[int, int] | None = None) -> int:
         """The bytes that a run needs, or that one on a part of this shape would."""
         n, m = shape or self.space.shape

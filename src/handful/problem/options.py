@@ -17,6 +17,7 @@ _NEEDS = {
     "score_weight": ("scores", "query"),
     "time_limit": ("refine", "certify"),
     "epsilon": ("optimizer",),
+    "device_memory": ("device",),
 }
 _CONFLICTS = {
     "approximate": ("coverage", "stop_at_zero", "refine", "certify", "optimizer"),

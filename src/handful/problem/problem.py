@@ -12,6 +12,7 @@ from handful.inputs.data import Data
 from handful.runtime.memory import SPARSE_ENTRY_BYTES
 from handful.similarities.measure import Measure
 from handful.similarities.space import Space
+from handful.tiles import cuda
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Sides:
         if "X" not in self._spaces:
             A = self.X.load()
             self._spaces["X"] = self.measure.space(A, A if self.V is None else self.V.load())
+            self._spaces["X"].tensors = self.X.tensor, self.targets.tensor
         return self._spaces["X"]
 
     @property
@@ -156,6 +158,19 @@ class Problem:
     def without_constant(self) -> "Problem":
         """The problem that skips the pass that the constant may take. It has the same picks and cost."""
         return replace(self, constant=self.constant or 0.0)
+
+    def check_device(self) -> None:
+        """Refuse a problem that a GPU cannot serve."""
+        if any(side.on_cluster for side in self.sides.all()):
+            raise ValueError("device does not go with a Dask cluster. Pass the rows as one array.")
+        first = np.zeros(1, int)
+        if not cuda.serves(self.sides.part(first, first).space):
+            name = getattr(self.measure.similarity, "__name__", self.measure.similarity)
+            what = "sparse rows" if is_sparse(self.sides.X.array) else f"the similarity {name!r}"
+            raise ValueError(
+                f"A GPU does not serve {what}. It takes dense rows under euclidean, sqeuclidean, the "
+                "cosines and the exponentials with p = 2. Leave out device to use the CPU."
+            )
 
     def tuned_space(self) -> Space:
         """The pairs, in the form that is quickest for an engine."""

@@ -4,6 +4,10 @@ import importlib
 from types import ModuleType
 
 
+class DeviceError(RuntimeError):
+    """A GPU gave a bound that does not hold."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import a module, or say which extra brings it."""
     try:

@@ -1,5 +1,6 @@
 """The progress bar, and the options that every run takes."""
 
+import gc
 import sys
 import threading
 import time
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from handful.inputs import checks
+from handful.runtime.device import open_device
 from handful.runtime.machine import cores
 from handful.runtime.memory import Ledger
 from handful.runtime.resources import Resources
@@ -65,17 +67,23 @@ def running(
     memory: Ledger | int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    device: Any = None,
+    device_memory: int | str | None = None,
 ) -> Iterator[Resources]:
     """The resources for one run, from the user's options."""
     limit = memory if memory is None or isinstance(memory, Ledger) else checks.memory(memory)
     count = cores() if threads is None else checks.whole(threads, "threads", least=1)
     if progress not in (None, True, False):
         raise TypeError(f"progress must be True, False or None, not {progress!r}.")
+    gpu = open_device(device, device_memory)
     bar = _Bar(0.0 if progress else _PATIENCE)
     shown = someone_is_watching() if progress is None else progress
     try:
         with Resources(limit, count, bar.report if shown else None) as resources:
-            resources.suggest = bar.suggest
+            resources.suggest, resources.device = bar.suggest, gpu
             yield resources
     finally:
         bar.close()
+        if gpu:
+            gc.collect()  # a run's state has cycles
+            gpu.release()

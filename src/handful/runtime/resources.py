@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any, Self, TypeVar
 
 from handful.runtime.blas import serial_blas
+from handful.runtime.device import Device
 from handful.runtime.memory import Ledger
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ class Resources:
     ) -> None:
         self.memory = memory if isinstance(memory, Ledger) else Ledger(memory)
         self.threads = threads
+        self.device: Device | None = None
         self.report: Report = report or (lambda *_: None)
         self.suggest: Callable[[str], None] = lambda _: None  # what to show if the run is long
         self._stopping, self._held = threading.Event(), ExitStack()
@@ -67,6 +69,7 @@ class Resources:
     def for_task(self, memory: int) -> "Resources":
         """One thread and so much memory, for a task that stops when this run does."""
         part = self.with_memory(Ledger(memory))
+        part.device = self.device and self.device.shared_by(self.threads)
         part.threads, part.report = 1, lambda *_: self._heed_stop()
         return part
 

@@ -209,8 +209,8 @@ class Dense(RowSpace):
             centre, offset = self.centre(), np.zeros(self.dimensions)
             for rows in self._readable(V):
                 _add_offsets(native(V[rows], self.lossless), v_scale[rows], centre, offset)
-            own = self._squares_from(centre, offset / len(V), self.A, self.a_scale)
-            theirs = own if V is self.A else self._squares_from(centre, offset / len(V), V, v_scale)
+            own = self.squares_from(centre, offset / len(V), self.A, self.a_scale)
+            theirs = own if V is self.A else self.squares_from(centre, offset / len(V), V, v_scale)
             return formulas.losses_at(self.formula, len(V) * own + theirs.sum())
         if self.formula.geometry == formulas.PRODUCT and self.dimensions < min(len(V) // 4, 1024):
             blocks = (V[rows] * v_scale[rows, None] for rows in chunks(V))
@@ -224,7 +224,7 @@ class Dense(RowSpace):
         """Runs of the rows that kernels can read, with at most a small copy."""
         return chunks(X) if self.vectors is None else [slice(None)]
 
-    def _squares_from(self, centre: Array, offset: Array, X: Array, scale: Array) -> Array:
+    def squares_from(self, centre: Array, offset: Array, X: Array, scale: Array) -> Array:
         """Each row's squared distance from centre + offset. A zero row is at right angles to every row."""
         squares, row = np.empty(len(X)), np.empty(self.dimensions)
         for rows in self._readable(X):

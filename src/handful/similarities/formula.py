@@ -27,6 +27,7 @@ ARC = 2  # the great circle over a chord of squared length u, in km
 DECAY = 3  # -exp(-rate · u)
 SHALLOW = 4  # 1 - exp(-rate · u), which keeps its digits when every similarity is nearly 1
 ANGLE = 5  # u / 4, which is (1 - cos) / 2 on unit vectors
+STEP = 6  # 0 up to the horizon, and then 1: whether a row is out of reach
 
 ANGLE_NOISE = 2.0**-49  # two unit vectors this close differ only by the rounding of their scaling
 
@@ -114,6 +115,8 @@ def loss(formula: Formula, u: Real) -> Real:
         return math.asin(min(0.5 * math.sqrt(u), 1.0)) * (2 * EARTH_RADIUS)
     if formula.profile == ANGLE:
         return where(u < ANGLE_NOISE**2, 0.0, u * 0.25)
+    if formula.profile == STEP:
+        return where(formula.horizon < u, 1.0, u * 0.0)
     u = u * formula.rate
     if formula.profile == DECAY:
         return where(u < formula.horizon, -math.exp(-u), 0.0)

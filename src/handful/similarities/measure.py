@@ -23,7 +23,7 @@ class Measure(ABC):
     def read(self, rows: Any, name: str, first: int = 0) -> Data:
         """A user's rows, checked and in the form that `space` takes. Errors count rows from `first`."""
         array, low, high = checks.matrix(rows, name, first)
-        return Data(array, extent=(low, high))
+        return Data(array, extent=(low, high), tensor=rows if checks.is_on_gpu(rows) else None)
 
     def fitted(self, X: Data, targets: Data, weight: Array) -> Self:
         """The measure with any parameter that comes from the data filled in."""

@@ -57,6 +57,7 @@ class Space(ABC):
     pair_nanos: float = 2.0  # about how long a pair takes in a tile
     own_loss: float | None = None  # from any row to itself, if that is known and the least it gets
     tree_growth: float | None = None  # see `Geometry`
+    tensors: tuple[Any, Any] = (None, None)  # the candidates and targets on a GPU, if they came so
     vectors: Any = None  # the `Vectors`, if kernels can compute exact losses by themselves
     is_listed = False  # whether `listed_pairs` has every pair that can gain
 

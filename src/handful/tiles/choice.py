@@ -7,7 +7,7 @@ from typing import Any
 from handful.runtime.resources import Resources
 from handful.similarities.dense import Dense
 from handful.similarities.space import Space
-from handful.tiles import int8
+from handful.tiles import cuda, int8
 from handful.tiles.blocks import ONE_TASK, ExactTiles, thread_bytes
 from handful.tiles.floats import DifferenceTiles, ProductTiles
 from handful.tiles.protocol import Tiles
@@ -18,6 +18,7 @@ BACK_ENDS: dict[str, Callable[[Any, Resources, int], Tiles]] = {
     "exact": ExactTiles,
     "products": ProductTiles,
     "int8": int8.Int8Tiles,
+    "cuda": cuda.open_tiles,
     "differences": DifferenceTiles,
 }
 
@@ -27,7 +28,9 @@ def least_memory(space: Space) -> int:
     return space.nbytes + thread_bytes(space)
 
 
-def _quickest(space: Space, spare: int) -> str:
+def _quickest(space: Space, resources: Resources, spare: int) -> str:
+    if resources.device and cuda.suits(space):
+        return "cuda"
     if isinstance(space, Dense) and space.back_end == "products":
         copy = (
             space.cells * space.lossless.itemsize * (space.vectors is None and not space.is_mapped)
@@ -49,6 +52,6 @@ def open_tiles(space: Space, resources: Resources) -> Tiles:
         resources.keep_blas_serial()
     least = space.nbytes + resources.threads * thread_bytes(space)
     spare = resources.memory.left(least + 24 * n * m + (n + m) * space.row_bytes)
-    tiles = BACK_ENDS[_quickest(space, spare - least)](space, resources, spare - least)
+    tiles = BACK_ENDS[_quickest(space, resources, spare - least)](space, resources, spare - least)
     tiles.nbytes += space.nbytes
     return tiles

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from handful.inputs.arrays import Array, Rows, count, numbers, runs, scattered
+from handful.inputs.arrays import Array, Rows, count, numbers, runs
 from handful.runtime.compiled.bytes import (
     INSTRUCTION,
     IS_QUICK,
@@ -42,6 +42,7 @@ from handful.tiles.blocks import BLUR, BlockTiles
 from handful.tiles.floats import ProductTiles, farthest_in_float64
 from handful.tiles.protocol import Neighbours, Tiles
 from handful.tiles.reductions import Request, Summary, new_summary, summarise
+from handful.tiles.rounding import mean_centre, rounds_well
 
 # What a row has beside its bytes. `TERM` is its part of the separation, less float32's rounding.
 STEP, TERM, ERROR, LENGTH = range(4)
@@ -54,7 +55,6 @@ _LEAST_PAIRS, _LEAST_COLUMNS, _MOST_COLUMNS = 1 << 23, 96, 1 << 16  # past the m
 # Rounding errors point every way, so a product is off by about 0.7 / √d of its bound. Neighbours need
 # no proof, and get four times that.
 _LIKELY_MARGIN = 2.8
-_MOST_LIVE = 2.2  # times as many live pairs as there really are
 
 
 class Side(NamedTuple):
@@ -150,48 +150,30 @@ def held_bytes(space: Dense) -> int:
     return (space.shape[0] + 2 * space.shape[1] + PANEL) * (padded(space.dimensions) + 24)
 
 
+def rounding_error(X: Array) -> Array:
+    """About how far rounding moves each row: every entry is off by up to half a step, evenly."""
+    return np.abs(X).max(axis=1) / 127 * (X.shape[1] / 12) ** 0.5
+
+
 def suits(space: Dense) -> bool:
     """Whether the processor, the size and the rows themselves make these tiles the quicker."""
     n, m = space.shape
     is_wide = _LEAST_COLUMNS <= space.dimensions <= _MOST_COLUMNS
     is_large = n * m >= _LEAST_PAIRS and min(n, m) >= 96
-    return IS_QUICK and is_wide and is_large and space.dtype == np.float32 and rounds_well(space)
-
-
-def rounds_well(space: Dense) -> bool:
-    """Whether, in a sample, few pairs would wrongly pass for being among a target's nearest twentieth."""
-    n, m = space.shape
-    a, v = scattered(192, n)[96:], scattered(96, m)
-    centre = _centre(space, 64)
-    A, V = (
-        space.A[a] * space.a_scale[a, None] - centre,
-        space.V[v] * space.v_scale[v, None] - centre,
+    return (
+        IS_QUICK
+        and is_wide
+        and is_large
+        and space.dtype == np.float32
+        and rounds_well(space, rounding_error)
     )
-    a_length, v_length = np.linalg.norm(A, axis=1)[:, None], np.linalg.norm(V, axis=1)
-    a_error, v_error = (
-        np.abs(X).max(axis=1) / 127 * (space.dimensions / 12) ** 0.5 for X in (A, V)
-    )
-    slack, products = a_error[:, None] * v_length + a_length * v_error, A @ V.T
-    closeness = products - a_length**2 / 2 if space.geometry.of_differences else np.abs(products)
-    level = np.sort(closeness, axis=0)[-5]
-    return bool(np.sum(closeness + slack > level) <= _MOST_LIVE * 5 * len(v))
-
-
-def _centre(space: Dense, sample: int = 1024) -> Array:
-    """The mean of some targets, leaving out far ones. Around it, errors cancel in sums over targets."""
-    if not space.geometry.of_differences:
-        return np.zeros(space.dimensions)
-    rows = scattered(min(sample, space.shape[1]), space.shape[1])
-    V = space.V[rows] * space.v_scale[rows, None] - (median := space.centre())
-    squares = np.einsum("ij,ij->i", V, V)
-    return median + V[squares <= 9 * np.median(squares)].mean(axis=0)
 
 
 class Int8Tiles(BlockTiles):
     """Both sides are rounded once. The tiles in `tight` are opened when they are first needed."""
 
     space: Dense
-    wide_tiles, is_tight = True, False
+    wide_tiles, screens, is_tight = True, True, False
 
     def __init__(self, space: Dense, resources: Resources, spare: int) -> None:
         super().__init__(space := space.with_vectors(), resources, spare // 2)
@@ -203,7 +185,7 @@ class Int8Tiles(BlockTiles):
             + held_bytes(space)
             + ProductTiles.most_bytes(space, resources, self._tight_spare)
         )
-        centre = _centre(space)
+        centre = mean_centre(space)
         self.A = self._rounded(space.A, space.a_scale, centre)
         self.signed = self.A if space.symmetric else self._rounded(space.V, space.v_scale, centre)
         self.V = self._packed(np.arange(space.shape[1]), resources)

@@ -81,6 +81,8 @@ class Tiles(ABC):
     exact = False  # whether the bounds are the losses themselves
     dtype: np.dtype[Any]
     is_tight = True  # see `tight`
+    screens = False  # whether listing one candidate's live pairs is much quicker than its exact row
+    is_remote = False  # whether a call is slow to start and quick for each pair, as on a GPU
     side = 64  # so many candidates fit in a tile
     nbytes = 0  # what it holds, with its threads' buffers
 
@@ -135,10 +137,16 @@ class Tiles(ABC):
         """Upper bounds on the candidates' gains at one set of thresholds."""
         return self.sweep(candidates, Sweep(threshold[None], uncovered))[0]
 
+    def list_pairs(
+        self, candidates: Array, threshold: Array, keep: Callable[[int, PairLists], None]
+    ) -> None:
+        """Hand the candidates' live pairs to `keep`, as a `Sweep` does."""
+        self.sweep(candidates, Sweep(threshold[None], sums_gains=False, keep=keep))
+
     def live_pairs(self, candidates: Array, threshold: Array) -> PairLists:
         """For each candidate, at least the targets to which its loss is under the threshold."""
         listed = PairCollector()
-        self.sweep(candidates, Sweep(threshold[None], sums_gains=False, keep=listed.keep))
+        self.list_pairs(candidates, threshold, listed.keep)
         return listed.joined(len(candidates))
 
     def farthest(self, candidates: Array) -> float:
@@ -160,7 +168,7 @@ class Tiles(ABC):
 
     def exact_pairs(self, candidate: int, threshold: Array) -> tuple[Array, Array]:
         """At least the targets to which a candidate's loss is under the threshold, and those losses."""
-        if self.is_tight or threshold[0] == np.inf:
+        if not self.screens or threshold[0] == np.inf:
             return np.arange(self.space.shape[1], dtype=np.int32), self.exact_row(candidate)
         targets = self.live_pairs(np.array([candidate]), threshold).targets
         return targets, self.exact_row(candidate, targets)

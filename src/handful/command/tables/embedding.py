@@ -20,8 +20,8 @@ DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 class Embedder:
     """One model, which is loaded only if the cache lacks what is asked for."""
 
-    def __init__(self, model: str, progress: bool) -> None:
-        self.name, self.progress = model, progress
+    def __init__(self, model: str, progress: bool, device: str = "cpu") -> None:
+        self.name, self.progress, self.device = model, progress, device
         self._model: Any = None
 
     def _revision(self) -> Any:
@@ -50,7 +50,9 @@ class Embedder:
         revision = self._revision()  # the one that any cached vectors came from
         try:
             return library.SentenceTransformer(
-                self.name, revision=revision if isinstance(revision, str) else None
+                self.name,
+                device=self.device,
+                revision=revision if isinstance(revision, str) else None,
             )
         except Exception as error:  # the hub, its HTTP client and the loaders each have their own
             raise ValueError(f"The model {self.name!r} could not be loaded: {error}") from error

@@ -9,7 +9,7 @@ import numpy as np
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, EngineInput
 from handful.engines.coverage import deciding_gain, start_coverage
-from handful.engines.pairs import store
+from handful.engines.pairs import harvest, store
 from handful.engines.pairs.lookahead import Lookahead, Plan
 from handful.engines.pairs.store import ABSENT, Store, StoreSearch, new_store, whole_store
 from handful.engines.queue import ENTRY, NEVER, rebound, requeue, row_queue
@@ -27,6 +27,7 @@ from handful.tiles.protocol import Sweep, Tiles, append_pairs
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
 _MOST_CHECKPOINTS = 18
 _FIRST_BATCH = 16  # candidates for each thread
+_REMOTE_BATCH = 128  # a GPU takes as long for fewer
 _TIGHT_BATCH = 40  # with fewer for each thread, tight tiles wait for memory
 _WIDEST_BATCH, _WIDEST_LISTING = 2048, 256
 _SHARED_WORK = 200_000  # pairs: a batch of stored rows with this much work repays waking a thread
@@ -92,6 +93,7 @@ class PairsEngine(Engine):
             np.zeros(n, bool),
         )
         self.step, self.shared_width = 0, 0
+        self.next_harvest = 0 if tiles.is_remote else np.inf  # the step at which to try one
         self.overflowed = np.empty(0, np.int64)  # rows whose pairs did not fit their slots
         self.checkpoints: list[_Checkpoint] = []
         self.guesses: list[int] = []  # the picks to come, while the lookahead has been right
@@ -113,7 +115,11 @@ class PairsEngine(Engine):
         return Store(start, np.diff(start).astype(np.int32), targets, losses)
 
     def best(self, allowance: Allowance) -> int:
-        width = _FIRST_BATCH * self.resources.threads
+        width = _REMOTE_BATCH if self.tiles.is_remote else _FIRST_BATCH * self.resources.threads
+        if self.step >= self.next_harvest and not self.coverage.uncovered:
+            self.next_harvest = 1.25 * self.step + 4
+            if allowance.left > max(self.step / 2, 8):
+                self._harvest(np.flatnonzero(allowance.allowed), harvest.FEW_LIVE)
         if self.needs_sweep:
             self._sweep(allowance)
         while True:
@@ -145,6 +151,19 @@ class PairsEngine(Engine):
         self.checkpoints, self.guesses = [], []
         self.needs_sweep = bool((self.store.used == ABSENT).all())
 
+    def _harvest(self, rows: Array, most_live: float) -> None:
+        """Store these rows' live pairs, if each has at most about so many."""
+        threshold = self.coverage.threshold
+        if not len(rows) or (live := harvest.mean_live(self.tiles, rows, threshold)) > most_live:
+            return
+        self.store = harvest.harvest(self.tiles, rows, threshold, live, self.room)
+        self.checkpoints, self.next_harvest = [], np.inf
+        if (self.store.used[rows] != ABSENT).all():
+            bounds = np.zeros(self.space.shape[0])
+            bounds[rows] = self._refresh_stored(rows, np.inf)
+            rebound(self.search.queue, self.search.ranking, bounds, 2 * self.step)
+            self.needs_sweep = False
+
     def _sweep_into(self, pairs: Store | None, rows: Array, sweep: Sweep, tiles: Tiles) -> Array:
         """The sweep's bounds. The rows' live pairs go into their slots, where they fit."""
         if pairs is None:
@@ -172,10 +191,10 @@ class PairsEngine(Engine):
 
     def _recompute(self, rows: Array, tiles: Tiles) -> Array:
         """Bound these rows from tiles, and store their pairs where there are slots for them."""
-        slots_are_taken = self.checkpoints and self.checkpoints[-1].store
+        slots_are_taken = tiles.is_remote or (self.checkpoints and self.checkpoints[-1].store)
         slots = self.store if len(self.store.targets) and not slots_are_taken else None
         self.recomputed += (asked := len(rows))
-        if slots and asked < _FIRST_BATCH and tiles is self.tiles:
+        if slots and asked < _FIRST_BATCH and not tiles.is_tight:
             # Reading the targets takes as long for a few more, which will come to the top later.
             waiting = self.overflowed[self.store.used[self.overflowed] == ABSENT]
             rows = np.append(rows, np.setdiff1d(waiting[: 2 * _FIRST_BATCH], rows))
@@ -196,7 +215,9 @@ class PairsEngine(Engine):
 
     def _sweep_pays(self, allowed: Array) -> bool:
         """Whether so much is being recomputed, and so little is stored, that it is time to sweep."""
-        if self.guesses or self.recomputed < max(self.patience * len(self.candidates), 256):
+        if self.guesses or self.tiles.is_remote:
+            return False
+        if self.recomputed < max(self.patience * len(self.candidates), 256):
             return False
         self.recomputed = 0
         if np.count_nonzero(allowed & (self.store.used == ABSENT)) < len(self.candidates) / 2:
@@ -209,7 +230,7 @@ class PairsEngine(Engine):
         return self.space.shape[0] * len(self.coverage.threshold) <= min(_SMALL, self.room // 8)
 
     def _plan(self, allowance: Allowance, rows: Array) -> Plan:
-        if allowance.left == 1 or self._is_small():
+        if allowance.left == 1 or self._is_small() or self.tiles.is_remote:
             return Plan([0], [self.coverage.threshold.copy()])
         ceilings = np.full(self.space.shape[0], np.inf)
         if not self.needs_sweep:
@@ -231,6 +252,8 @@ class PairsEngine(Engine):
         if self._is_small() or 2 * len(rows) > len(self.candidates):
             rows = self.candidates  # symmetry, or the farthest pair, is worth the extra rows
         self.checkpoints, self.store = [], self._empty_store()
+        if self.tiles.is_remote:
+            self.next_harvest = min(self.next_harvest, 1.25 * self.step + 4)
         plan = self._plan(allowance, rows)
         thresholds = aligned((len(plan.steps), len(self.coverage.threshold)), self.tiles.dtype)
         thresholds[:] = plan.thresholds
@@ -329,7 +352,9 @@ class PairsEngine(Engine):
         )[0]
 
     def store_live_pairs(self) -> None:
-        if self.needs_sweep:
+        if self.tiles.is_remote:
+            self._harvest(self.candidates, np.inf)
+        elif self.needs_sweep:
             self.most_checkpoints = 1
             self._sweep(Allowance(np.isin(np.arange(self.space.shape[0]), self.candidates), []))
 

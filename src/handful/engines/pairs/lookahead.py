@@ -86,6 +86,7 @@ class Lookahead:
             if (row := self._guess(allowance.allowed, max(256, worth * len(self.rows)))) < 0:
                 break
             step += 1
+            self.tiles.resources.report("looking ahead", int(targets - live), targets)
             plan.picks.append(row)
             allowance.take(row)
             self._cover(row, step)

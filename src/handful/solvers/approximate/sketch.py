@@ -115,6 +115,7 @@ def _index(
     counts = [round(_CELLS_PER_ROOT * len(tier) ** 0.5) for tier, _ in tiers]
     shares = [_SEEN_PER_KEPT * few / len(tier) for tier, few in tiers]
     large = [t for t, count in enumerate(counts) if count >= 2 * _PROBES and shares[t] <= 0.5]
+    large = [] if workers.resources.device else large  # a GPU compares them all in less time
     rows = [problem.sides.X[listed[tiers[t][0]]] for t in large]
     centres = find_centres(rows, [counts[t] for t in large], problem.measure, workers, rng)
     sorted_rows = sort_into_cells(rows, centres, problem.measure, workers)
