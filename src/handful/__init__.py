@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from handful.selection import Selection as Selection
     from handful.selection import ZeroGainWarning as ZeroGainWarning
     from handful.similarities.catalogue import Exponential as Exponential
+    from handful.similarities.gower import Gower as Gower
+    from handful.solvers.spacing import MinDistance as MinDistance
 
 __version__ = "0.1.0"
 
@@ -56,8 +58,10 @@ _HOMES = {
     "Objective": "objectives.base",
     "Knapsack": "constraints.knapsack",
     "Matroid": "constraints.matroid",
+    "MinDistance": "solvers.spacing",
     "Partition": "constraints.partition",
     "Exponential": "similarities.catalogue",
+    "Gower": "similarities.gower",
     "similarity_matrix": "api.matrix",
     "plot": "figures.picks",
     "plot_gains": "figures.gains",

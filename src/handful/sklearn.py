@@ -31,12 +31,18 @@ from handful.problem.options import is_set
 from handful.problem.problem import Problem
 from handful.problem.reading import read_problem
 from handful.runtime.progress import running
-from handful.similarities.catalogue import Similarity
+from handful.similarities.bits import OfBits
+from handful.similarities.catalogue import Similarity, as_measure
+from handful.similarities.gower import Gower, OfTables
 
 __all__ = ["ExemplarSampler", "Exemplars"]
 
 
 _FEW_CLASSES = 20
+
+
+def _rows(X: Any, indices: Array) -> Any:
+    return _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, indices)
 
 
 def _holds_classes(y: Any) -> bool:
@@ -117,12 +123,22 @@ class ExemplarSampler(BaseEstimator):
     def _is_precomputed(self) -> bool:
         return isinstance(self.similarity, str) and self.similarity.startswith("precomputed")
 
+    def _reads_its_own(self) -> bool:
+        """Whether the similarity takes rows that are not plain numbers."""
+        return isinstance(as_measure(self.similarity), OfBits | OfTables)
+
     def _running(self) -> dict[str, Any]:
         return {
             name: getattr(self, name) for name in ("memory", "threads", "device", "device_memory")
         }
 
     def _checked(self, X: Any, reset: bool) -> Any:
+        if self._reads_its_own():
+            return (
+                validate_data(self, X, reset=reset, skip_check_array=True)
+                if hasattr(X, "shape")
+                else X
+            )
         X = (
             to_numpy(X, "X") if hasattr(X, "detach") else X
         )  # scikit-learn cannot read a GPU's tensor
@@ -135,22 +151,23 @@ class ExemplarSampler(BaseEstimator):
         if self._is_precomputed():
             check_order(index_of(X, "columns"), "X.T", index_of(X))
         original, index, X = X, index_of(X), self._checked(X, reset=True)
-        if (
-            isinstance(self.n_exemplars, int | np.integer)
-            and not 0 < self.n_exemplars <= X.shape[0]
-        ):
+        samples = X.shape[0] if hasattr(X, "shape") else len(X)
+        if isinstance(self.n_exemplars, int | np.integer) and not 0 < self.n_exemplars <= samples:
             raise ValueError(
-                f"n_exemplars={self.n_exemplars} must be from 1 to n_samples={X.shape[0]}."
+                f"n_exemplars={self.n_exemplars} must be from 1 to n_samples={samples}."
             )
         if self._is_precomputed() and X.shape[0] != X.shape[1]:
             raise ValueError(f"A precomputed X must be square, and its shape is {X.shape}.")
         weight = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         rows = X.T if self._is_precomputed() else original if is_on_gpu(original) else X
-        self.similarity_ = self.similarity
-        if not isinstance(self.similarity, str) or self.similarity == "gaussian":
-            self.similarity_ = read_problem(
-                rows, self.similarity, sample_weight=weight
-            ).measure.similarity
+        self.similarity_, self._measure = self.similarity, as_measure(self.similarity)
+        if (
+            not isinstance(self.similarity, str)
+            or self.similarity == "gaussian"
+            or self._reads_its_own()
+        ):
+            self._measure = read_problem(rows, self.similarity, sample_weight=weight).measure
+            self.similarity_ = self._measure.similarity
         self.selection_ = select(
             rows,
             self.n_exemplars,
@@ -165,7 +182,7 @@ class ExemplarSampler(BaseEstimator):
         self.indices_ = self.sample_indices_ = self.selection_.indices
         if self._is_precomputed() and is_sparse(X):
             self._graph_measure = read_problem(rows, self.similarity).measure
-        self.labels_, self.cluster_centers_ = self.selection_.labels, X[self.indices_]
+        self.labels_, self.cluster_centers_ = self.selection_.labels, _rows(X, self.indices_)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Pick exemplars among all the rows. y is ignored."""
@@ -174,8 +191,8 @@ class ExemplarSampler(BaseEstimator):
 
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:
         """The exemplars and their y. If y holds classes, each class is covered by its own exemplars."""
-        if np.shape(y)[:1] != np.shape(X)[:1]:
-            raise ValueError(f"y must have a label for each of X's {np.shape(X)[0]:,} rows.")
+        if np.shape(y)[:1] != (samples := X.shape[0] if hasattr(X, "shape") else len(X),):
+            raise ValueError(f"y must have a label for each of X's {samples:,} rows.")
         check_order(index_of(y), "y", index_of(X))
         classes = _holds_classes(y) if self.stratify is None else self.stratify
         if classes and size(self.n_exemplars, len(y)) < (
@@ -191,12 +208,12 @@ class ExemplarSampler(BaseEstimator):
             )
         grouping = {"groups": np.ravel(y), "caps": self.caps, "within_groups": True}
         self._select(X, sample_weight, **grouping if classes else {})
-        rows = X.tocsr() if hasattr(X, "tocsr") else X
-        return _safe_indexing(rows, self.indices_), _safe_indexing(y, self.indices_)
+        return _rows(X, self.indices_), _safe_indexing(y, self.indices_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.similarity == "gower" or isinstance(self.similarity, Gower)
         tags.input_tags.pairwise = tags.input_tags.positive_only = self._is_precomputed()
         return tags
 
@@ -216,7 +233,7 @@ class Exemplars(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         check_is_fitted(self)
         X = self._checked(X, reset=False)
         if not self._is_precomputed():
-            return read_problem(self.cluster_centers_, self.similarity_, targets=X)
+            return read_problem(self.cluster_centers_, self._measure, targets=X)
         if not (is_sparse(X) and is_sparse(self.cluster_centers_)):
             return read_problem(X[:, self.indices_].T, self.similarity)
         # The columns are not a graph of their own: they have no diagonal, and keep the fit's reach.

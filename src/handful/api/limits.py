@@ -9,14 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from handful.constraints.base import Constraint, Size
+from handful.constraints.base import Constraint, Size, expected_picks
 from handful.constraints.knapsack import Knapsack, SplitBudget
 from handful.constraints.partition import Partition
 from handful.inputs import checks
 from handful.inputs.arrays import Array
 from handful.inputs.labels import check_order
 from handful.problem.options import is_set
+from handful.runtime.resources import Resources
 from handful.selection import Selection, ZeroGainWarning
+from handful.solvers.spacing import MinDistance
 
 
 class Choices(Protocol):
@@ -39,7 +41,8 @@ def as_constraints(given: object, f: Choices) -> list[Constraint]:
         sizes = [c.k for c in constraints if isinstance(c, Size)]
         if with_floors and len(constraints) - len(sizes) > 1:
             raise ValueError(
-                "floors cannot be guaranteed beside a budget, a matroid or another partition. Use caps."
+                "floors cannot be guaranteed beside a budget, a matroid, a least distance or "
+                "another partition. Use caps."
             )
         if with_floors and sizes:  # floors are kept by saving picks for them, so they must know k
             partition = copy.copy(with_floors[0])
@@ -47,7 +50,11 @@ def as_constraints(given: object, f: Choices) -> list[Constraint]:
             return [partition]
         return constraints
     if isinstance(given, Constraint):
-        check_order(given.index, "groups" if isinstance(given, Partition) else "costs", f.index)
+        check_order(
+            given.index,
+            {Partition: "groups", Knapsack: "costs"}.get(type(given), "the constraint's rows"),
+            f.index,
+        )
         return [given]
     k, eligible = checks.size(given, f.n), int(np.count_nonzero(f.eligible()))
     if k > eligible:
@@ -87,6 +94,19 @@ def constraints_for(
         split = SplitBudget(costs, budget, partition.codes, partition.shares_of(caps, shares))
         return as_constraints([partition, split], f)
     return as_constraints([partition, Knapsack(costs, budget)], f)
+
+
+def with_spacing(
+    constraints: list[Constraint], f: Choices, resources: Resources
+) -> tuple[list[Constraint], Resources]:
+    """The constraints with any `MinDistance` ready to run, and the resources that it leaves."""
+    others = [limit for limit in constraints if not isinstance(limit, MinDistance)]
+    ready = list(others)
+    for limit in constraints:
+        if isinstance(limit, MinDistance):
+            own, resources = limit.ready(expected_picks(f.eligible(), others), resources)
+            ready.append(own)
+    return ready, resources
 
 
 def finished(

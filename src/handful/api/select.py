@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from handful.api.limits import constraints_for, finished
+from handful.api.limits import constraints_for, finished, with_spacing
 from handful.constraints.partition import PerGroup
 from handful.problem.options import Options, check_combination, deadline
 from handful.problem.reading import check_square, read_problem, read_query, reserve_copies
 from handful.runtime.progress import running
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
+from handful.similarities.within import SMALLEST, checked_radius
 from handful.solvers.approximate.solving import approximating_pays, in_blocks
 from handful.solvers.scoring import with_query_scores
 from handful.solvers.solve import solve
+from handful.solvers.spacing import MinDistance
 
 _HINT = "approximate=True, or --approximate, is much quicker"
 
@@ -25,6 +27,8 @@ def select(
     *,
     similarity: Similarity = "euclidean",
     coverage: float | None = None,
+    radius: float | str | None = None,
+    min_distance: float | None = None,
     groups: Any = None,
     caps: PerGroup | str | None = "proportional",
     floors: PerGroup | None = None,
@@ -59,6 +63,11 @@ def select(
         k: How many rows to pick. A float in (0, 1] is a share of the rows, to the nearest row.
         similarity: A name, an `Exponential`, or a function of two blocks of rows.
         coverage: Stop once this share of the gap between the first pick and all rows is closed.
+            With a radius, it is the share of the weight to have in reach.
+        radius: Cover the most weight within this distance of a pick, inclusive. Without k, cover all
+            that can be reached. "smallest" looks for the least radius at which k picks cover all the
+            weight, or the share in `coverage`. Under "cosine" the distance is 1 - cos.
+        min_distance: The least distance between two picks, and from a pick to a given row.
         groups: A label for each row.
         caps: The most picks from a group: "proportional" or "equal" to split k or the budget,
             one integer, a mapping by label, or None for no cap.
@@ -94,7 +103,8 @@ def select(
     check_combination(locals())
     options = Options(
         coverage=coverage,
-        stop_at_zero=stop_at_zero,
+        stop_at_zero=stop_at_zero or (radius is not None and (k is None or coverage is not None)),
+        smallest_radius=radius == SMALLEST,
         optimizer=optimizer,
         epsilon=epsilon,
         seed=seed,
@@ -124,11 +134,17 @@ def select(
         )
         if query is not None:
             problem = with_query_scores(problem, read_query(query, X, problem), options)
-        if approximating_pays(problem):
+        if min_distance is not None:
+            constraints = [*constraints, MinDistance.of(problem, min_distance)]
+            constraints, resources = with_spacing(constraints, problem, resources)
+        if radius is not None and not options.smallest_radius:
+            problem = problem.within(checked_radius(radius))
+        if radius is None and min_distance is None and approximating_pays(problem):
             problem = in_blocks(problem) if approximate else problem
             resources.suggest("" if approximate else _HINT)
         picks = solve(problem, constraints, options, resources)
-        return finished(replace(picks, exact=False) if approximate else picks, problem, constraints)
+        picks = replace(picks, exact=False) if approximate else picks
+        return finished(picks, problem, constraints, warn=not options.smallest_radius)
 
 
 def warmup() -> None:

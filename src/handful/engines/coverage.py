@@ -53,7 +53,7 @@ def start_coverage(
     loss: Array, weight: Array, min_loss: Array, scale: Scale, dtype: np.dtype, exact: bool
 ) -> Coverage:
     """Coverage with these losses, which no pick owns. `exact`: the engine's bounds are true losses."""
-    precision = np.finfo(dtype)
+    precision, exact = np.finfo(dtype), exact or scale.is_binary
     threshold = aligned(padded(len(loss)), dtype)
     threshold[:] = -np.inf
     coverage = Coverage(

@@ -21,7 +21,11 @@ def is_table(X: Any) -> bool:
     """Whether X has rows and columns, as opposed to being a list of numbers."""
     if hasattr(X, "shape"):
         return len(X.shape) > 1
-    return isinstance(X, list | tuple) and len(X) > 0 and np.ndim(X[0]) > 0
+    return (
+        isinstance(X, list | tuple)
+        and len(X) > 0
+        and (hasattr(X[0], "ToBitString") or np.ndim(X[0]) > 0)
+    )
 
 
 def is_on_gpu(X: Any) -> bool:
@@ -47,12 +51,22 @@ def to_numpy(values: Any, name: str) -> Array:
         ) from error
 
 
+def _or_gower(values: Any) -> str:
+    if not is_table(values):
+        return "Keep only numbers."
+    return 'For categories and dates, pass similarity="gower". Free text needs embedding first.'
+
+
+def _keep_gaps(values: Any) -> str:
+    return ' similarity="gower" keeps them.' * bool(column_names(values))
+
+
 def _real(values: Any, name: str) -> Array:
     """An array of real numbers, not copied if it is one already."""
     if hasattr(values, "collect_schema"):  # polars would turn dates beside numbers into numbers
         for column, kind in values.collect_schema().items():
             if kind.is_temporal():
-                raise TypeError(f"{name} has times in the column {column!r}. Keep only numbers.")
+                raise TypeError(f"{name} has times in the column {column!r}. {_or_gower(values)}")
     if (array := _columns_as_floats(values)) is None:
         array = to_numpy(values, name)
     if array.dtype.type.__module__ == "ml_dtypes":  # bfloat16 and the 8-bit floats
@@ -60,7 +74,10 @@ def _real(values: Any, name: str) -> Array:
     if array.dtype.kind in "biuf":
         return array.astype(float) if array.dtype.itemsize > 8 else array
     if array.dtype.kind not in "OUS":
-        raise TypeError(f"{name} holds {array.dtype} values. Convert them to real numbers first.")
+        advice = (
+            _or_gower(values) if array.dtype.kind in "mM" else "Convert them to real numbers first."
+        )
+        raise TypeError(f"{name} holds {array.dtype} values. {advice}")
     cells = array if array.dtype.kind == "O" else np.asarray(values, dtype=object)
     kinds = set(map(type, cells.flat))
     if all(
@@ -74,11 +91,11 @@ def _real(values: Any, name: str) -> Array:
     )
     place = _place(values, *where) if where else "it"
     if cell is None or type(cell).__name__ == "NAType":
-        raise ValueError(f"{name} has a missing value in {place}. Drop or fill those rows first.")
+        raise ValueError(
+            f"{name} has a missing value in {place}. Drop or fill those rows first.{_keep_gaps(values)}"
+        )
     what = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
-    raise TypeError(
-        f"{name} has {what}, {cell!r:.40}, in {place}. Keep only numbers, or embed it first."
-    )
+    raise TypeError(f"{name} has {what}, {cell!r:.40}, in {place}. {_or_gower(values)}")
 
 
 def column_names(table: Any) -> list[Any]:
@@ -168,7 +185,7 @@ def copy_bytes(X: Any) -> int:
     return 8 * size
 
 
-def matrix(X: Any, name: str, first: int = 0) -> tuple[Any, float, float]:
+def matrix(X: Any, name: str, first: int = 0, may_be_inf: bool = False) -> tuple[Any, float, float]:
     """X as a 2-D array or CSR array of finite numbers, with its least and largest entries.
 
     An error counts the rows from `first`.
@@ -181,17 +198,33 @@ def matrix(X: Any, name: str, first: int = 0) -> tuple[Any, float, float]:
     array = _canonical(X, name) if is_sparse(X) else _real(X, name)
     shape(array, name)
     low, high = extremes(array)
+    if may_be_inf and high == math.inf and low > -math.inf:
+        return array, low, high
     if not math.isfinite(low) or not math.isfinite(high):
-        place, value, more = locate(X, array, lambda cells: ~np.isfinite(cells), first)
+        place, value, more = locate(
+            X, array, lambda cells: ~np.isfinite(cells) & ~(may_be_inf & (cells > 0)), first
+        )
         raise ValueError(
             f"{name} has {'NaN' if np.isnan(value) else value} in {place}{more}. "
-            "Drop or fill those rows first."
+            + (
+                "Where there is no route, give inf."
+                if may_be_inf
+                else "Drop or fill those rows first." + _keep_gaps(X) * bool(np.isnan(value))
+            )
         )
     if (size := max(-low, high)) > LARGEST or 0 < size < SMALLEST:
         raise ValueError(
             f"{name}'s largest value is {size:.3g}. Rescale it to between {SMALLEST} and {LARGEST}."
         )
     return array, low, high
+
+
+def refuse_dask(X: Any, name: str, similarity: str) -> None:
+    """Refuse a Dask collection, for a similarity that has to see all the rows."""
+    if is_dask(X):
+        raise TypeError(
+            f"{name} is a Dask collection, which {similarity} does not take. Pass {name}.compute()."
+        )
 
 
 def extremes(X: Any) -> tuple[float, float]:

@@ -16,6 +16,7 @@ class Data:
     array: Any
     numbers: Array | None = None  # of the rows; None is all of them
     extent: tuple[float, float] | None = None  # the least and largest entries, if they are known
+    has_gaps: bool = False  # whether some entries are inf; `extent` leaves those out
     tensor: Any = None  # the same array on a GPU, if that is where it came from
 
     def __len__(self) -> int:
@@ -59,6 +60,8 @@ class Data:
 
 def as_floats(rows: Any) -> Any:
     """The rows in a type that holds their values, and that the kernels read as it is."""
+    if rows.dtype == np.uint32:  # packed bits; as numbers, they are converted when they are read
+        return rows
     return rows.astype(lossless_float(rows), copy=False)
 
 

@@ -10,6 +10,8 @@ from handful.inputs import checks
 from handful.inputs.arrays import CHUNK_BYTES, Array, chunks, is_sparse, runs
 from handful.inputs.labels import check_order, index_of
 from handful.objectives.base import Objective, State
+from handful.problem.problem import Problem
+from handful.problem.reading import read_problem
 from handful.runtime.memory import LAZY_SEARCH, SPARSE_ENTRY_BYTES
 from handful.runtime.resources import Resources
 
@@ -56,6 +58,9 @@ class Amounts(Objective):
             if weights is None
             else checks.vector(weights, "weights", width, non_negative=True, each="columns")
         )
+
+    def rows(self) -> Problem:
+        return read_problem(self.X, "euclidean")
 
     def least_memory(self) -> int:
         return LAZY_SEARCH.of(*self.X.shape)

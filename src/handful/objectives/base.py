@@ -14,6 +14,7 @@ from handful.inputs import checks
 from handful.inputs.arrays import Array
 from handful.inputs.labels import check_order, check_rows, index_of
 from handful.problem.options import DEFAULT_OPTIONS, Options
+from handful.problem.problem import Problem
 from handful.runtime.memory import LAZY_SEARCH
 from handful.runtime.progress import running
 from handful.runtime.resources import Resources
@@ -89,6 +90,10 @@ class Objective(ABC):
     def prepared(self, picks: int | None, options: Options) -> "Objective":
         """The objective for a run of about so many picks, if that is known, with these options."""
         return self
+
+    def rows(self) -> Problem | None:
+        """The rows that it is a function of, with their measure, if it has any."""
+        return None
 
     def check_device(self) -> None:
         """Refuse to run on a GPU, unless it can serve the objective."""
@@ -223,6 +228,9 @@ class Sum(Objective):
             else:
                 others.append((factor, term))
         return others, scores
+
+    def rows(self) -> Problem | None:
+        return next(filter(None, (term.rows() for _, term in self._terms)), None)
 
     def check_device(self) -> None:
         for _, term in self._apart()[0] or self._terms:

@@ -17,7 +17,7 @@ from handful.objectives.facility_location import FacilityLocation
 from handful.objectives.pooled import Pooled
 from handful.problem.options import Options
 from handful.problem.problem import Problem
-from handful.problem.reading import check_square, read_problem
+from handful.problem.reading import check_no_gaps, check_square, read_problem
 from handful.runtime.memory import LAZY_SEARCH
 from handful.runtime.resources import Resources
 from handful.selection import Selection
@@ -54,8 +54,20 @@ class Dispersion(Objective):
         candidates: Any = None,
         start: int | str | None = None,
     ) -> None:
-        self.problem = problem = read_problem(X, similarity, given=given, candidates=candidates)
+        problem = read_problem(X, similarity, given=given, candidates=candidates)
         check_square(X, problem, "Dispersion")
+        check_no_gaps(problem, "Dispersion")
+        self._bind(problem, start)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Dispersion":
+        """The objective of a problem's rows."""
+        f = cls.__new__(cls)
+        f._bind(problem, None)
+        return f
+
+    def _bind(self, problem: Problem, start: int | str | None) -> None:
+        self.problem = problem
         self.covering = FacilityLocation.of(problem.without_constant())
         self.n, self.index, self.similarity = problem.n, problem.index, problem.measure.similarity
         self.first = self._checked_start(start)
@@ -80,6 +92,9 @@ class Dispersion(Objective):
 
     def check_device(self) -> None:
         self.problem.check_device()
+
+    def rows(self) -> Problem:
+        return self.problem
 
     def least_memory(self) -> int:
         return self.covering.least_memory() + LAZY_SEARCH.of(self.n, 0)
@@ -114,7 +129,7 @@ class Dispersion(Objective):
 def _end_of_farthest_pair(problem: Problem, rows: Array, resources: Resources) -> int:
     """The lowest of these rows that has the largest distance to another, found by halving them."""
     distance = problem.measure.without_underflow() or problem.measure
-    part = replace(problem, sides=replace(problem.sides, measure=distance)).part(rows, rows)
+    part = problem.under(distance).part(rows, rows)
 
     def farthest(first: int, end: int) -> float:
         f = FacilityLocation.of(replace(part, candidates=np.arange(first, end)).without_constant())

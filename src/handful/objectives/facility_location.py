@@ -7,22 +7,22 @@ from typing import Any, Self
 
 import numpy as np
 
-from handful.constraints.base import Allowance
 from handful.engines import choice
 from handful.engines.base import Chooser, EngineInput
 from handful.engines.copies import start_merged
 from handful.engines.queue import BY_GAIN, Ranking
-from handful.inputs.arrays import Array, runs, scattered, shuffled
-from handful.objectives.base import Objective, State
+from handful.inputs.arrays import Array, scattered, shuffled
+from handful.objectives.base import Objective
+from handful.objectives.covering import Covering, Reaching
 from handful.problem.options import Options
 from handful.problem.problem import Problem
 from handful.problem.reading import read_problem
+from handful.runtime.memory import OPTIONS
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
 from handful.similarities.space import Space
-
-_FEW_PAIRS = 1 << 17  # so few exact losses take less time than starting an engine
+from handful.similarities.within import checked_radius
 
 
 class FacilityLocation(Objective):
@@ -42,6 +42,7 @@ class FacilityLocation(Objective):
         baseline: The similarity that each covered row has before any pick.
         ceiling: The most similarity that counts for each covered row. With either of these, a result's
             `similarities` and `labels` go by what counts, and it has no `distances` or `cost`.
+        radius: As in `select`: s is 1 within this distance, and 0 beyond it.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class FacilityLocation(Objective):
         candidates: Any = None,
         baseline: Any = None,
         ceiling: Any = None,
+        radius: float | None = None,
     ) -> None:
         problem = read_problem(
             X,
@@ -66,7 +68,9 @@ class FacilityLocation(Objective):
             baseline=baseline,
             ceiling=ceiling,
         )
-        self._bind(problem)
+        if radius is not None and problem.is_clipped:
+            raise ValueError("radius does not go with baseline or ceiling.")
+        self._bind(problem if radius is None else problem.within(checked_radius(radius)))
 
     @classmethod
     def of(cls, problem: Problem) -> Self:
@@ -89,10 +93,16 @@ class FacilityLocation(Objective):
     def check_device(self) -> None:
         self.problem.check_device()
 
+    def rows(self) -> Problem:
+        return self.problem
+
     def least_memory(self, shape: tuple[int, int] | None = None) -> int:
         """The bytes that a run needs, or that one on a part of this shape would."""
         n, m = shape or self.space.shape
-        own = choice.least_memory(self.space, (n, m))
+        own = choice.least_memory(self.space, (n, m)) * (1 + self.problem.measure.has_gaps)
+        own += (
+            OPTIONS.of(n, m) * self.space.scale.is_binary
+        )  # a result, while its distances are found
         if (outside := self.problem.sides.outside_space) is None:
             return own
         theirs = choice.least_memory(outside, (outside.shape[0], m))
@@ -115,8 +125,8 @@ class FacilityLocation(Objective):
         self.check_candidates(indices)
         return super().evaluate_within(indices, resources)
 
-    def start(self, ranking: Ranking, resources: Resources) -> "Covering":
-        return Covering(self, ranking, resources)
+    def start(self, ranking: Ranking, resources: Resources) -> Covering:
+        return (Reaching if self.problem.measure.has_gaps else Covering)(self, ranking, resources)
 
     def upper_limit(self) -> float:
         return self._constant * float(self.problem.weight.sum()) if self._constant else math.inf
@@ -179,104 +189,10 @@ class FacilityLocation(Objective):
 
     def best_losses(self, start: EngineInput, resources: Resources) -> Array | None:
         """Each target's loss if every row were picked, for a run that stops at a coverage."""
-        if not self._tracks_coverage:
+        if not self._tracks_coverage or self.space.scale.is_binary:
             return None
         if self.space.own_loss is not None and len(start.candidates) == self.n:
             return np.maximum(self.space.own_loss, start.min_loss)
         engine = start_merged(replace(start, ranking=BY_GAIN), resources)
         engine.add_all(shuffled(start.candidates))
         return engine.outcome()[0]
-
-
-class Covering(State):
-    """Facility location at the picks so far. An engine does the work, in losses."""
-
-    def __init__(self, f: FacilityLocation, ranking: Ranking, resources: Resources) -> None:
-        super().__init__(ranking)
-        self.f, self.problem, self.resources = f, f.problem, resources
-        self.start = f.engine_input(ranking, resources)
-        if outside := f.problem.sides.outside_space:
-            resources = resources.reserve(outside.nbytes)
-        self.best_losses = f.best_losses(self.start, resources)
-        self.engine = start_merged(self.start, resources)
-        self.engine.add_all(shuffled(f.problem.given))
-        self.opens_uncovered = bool(self.start.loss[0] == np.inf and not len(f.problem.given))
-        self.added, self.lift, self.most_lift = 0, 0.0, 0.0  # both lifts are over the first pick
-
-    def constant(self) -> float:
-        """The constant in s = constant - loss."""
-        return self.f.constant(self.resources, self.engine)
-
-    def best(self, allowance: Allowance, step: int) -> int:
-        return self.engine.best(allowance)
-
-    def restart_search(self) -> None:
-        self.engine.restart_search()
-
-    def gains(self, rows: Array) -> Array:
-        is_first = self.opens_uncovered and not self.added
-        return self.engine.gains(rows) + (
-            self.constant() * self.problem.weight.sum() if is_first else 0
-        )
-
-    def add(self, row: int) -> float:
-        """The first gain lacks its constant until `selection`, since it may take a pass to find."""
-        gain = self.engine.add(row)
-        if self.added:
-            self.lift += gain
-        elif self.best_losses is not None:
-            gaps = np.maximum(self.engine.outcome()[0] - self.best_losses, 0)
-            self.most_lift = float((self.problem.weight * gaps).sum())
-        self.added += 1
-        return gain
-
-    def add_all(self, rows: Array) -> list[float]:
-        self.added += len(rows)
-        return self.engine.add_all(rows)
-
-    def share_covered(self) -> float:
-        return self.lift / self.most_lift if self.most_lift else 1.0
-
-    def selection(self, indices: Array, gains: Array) -> Selection:
-        problem, (loss, owner) = self.problem, self.engine.outcome()
-        is_covered = loss[0] < np.inf
-        similarities = np.maximum(self.constant() - loss, 0) if is_covered else np.zeros(len(loss))
-        value = float((problem.weight * similarities).sum())
-        if self.opens_uncovered and len(gains):
-            gains = np.append(max(gains[0] + self.constant() * problem.weight.sum(), 0), gains[1:])
-        labels = np.maximum(owner - len(problem.given), -1)
-        del self.engine  # its memory may be needed for the next step
-        if len(indices) and not problem.is_clipped:
-            self._label_underflows(
-                labels, np.flatnonzero((owner < 0) & (similarities == 0)), indices
-            )
-        counted = labels >= 0
-        each = problem.weight[counted] if problem.weighted else None
-        weights = np.bincount(labels[counted], each, len(indices))
-        if problem.is_clipped or not self.f.space.scale.is_distance:
-            return Selection(indices, gains, value, labels, weights, similarities)
-        cost = float((problem.weight * loss).sum()) if is_covered else math.inf
-        return Selection(indices, gains, value, labels, weights, similarities, loss, cost)
-
-    def _label_underflows(self, labels: Array, targets: Array, indices: Array) -> None:
-        """A row of similarity 0 to every pick has no label, unless it is an exponential that underflowed."""
-        problem, space = self.problem, self.f.space
-        if not len(targets) or (distance := problem.measure.without_underflow()) is None:
-            return
-        if len(indices) * len(targets) < _FEW_PAIRS and not problem.has_given:
-            plain = space.separations()
-            for some in (
-                targets[run] for run in runs(len(targets), 1 + _FEW_PAIRS // 8 // len(indices))
-            ):
-                labels[some] = np.argmin(
-                    [plain.losses(row, some) for row in indices.tolist()], axis=0
-                )
-            return
-        by_distance = replace(problem, sides=replace(problem.sides, measure=distance), constant=0.0)
-        rows = np.union1d(indices, problem.given)
-        step = max(256, self.resources.memory.spare(1 << 26) // 8 // (space.row_bytes + 100))
-        for some in (targets[run] for run in runs(len(targets), step)):
-            part = FacilityLocation.of(by_distance.part(rows, some))
-            labels[some] = part.evaluate_within(
-                np.searchsorted(rows, indices), self.resources
-            ).labels

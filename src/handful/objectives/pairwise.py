@@ -7,7 +7,8 @@ import numpy as np
 
 from handful.inputs.arrays import Array, runs, scattered
 from handful.objectives.base import Objective
-from handful.problem.reading import check_square, read_problem
+from handful.problem.problem import Problem
+from handful.problem.reading import check_no_gaps, check_square, read_problem
 from handful.runtime.memory import PAIRS_ENGINE
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
@@ -22,9 +23,14 @@ class Pairwise(Objective):
     def __init__(self, X: Any, similarity: Similarity) -> None:
         problem = read_problem(X, similarity)
         check_square(X, problem, type(self).__name__)
+        check_no_gaps(problem, type(self).__name__)
+        self.problem = problem
         self.space, self.similarity = problem.sides.space, problem.measure.similarity
         self.n, self.index = problem.n, problem.index
         self.farthest: list[float] = []  # see `Sweep`; it is found once, for all runs
+
+    def rows(self) -> Problem:
+        return self.problem
 
     def least_memory(self) -> int:
         return PAIRS_ENGINE.of(self.n, self.n) + choice.least_memory(self.space)

@@ -19,8 +19,19 @@ _NEEDS = {
     "epsilon": ("optimizer",),
     "device_memory": ("device",),
 }
+_SMALLEST = "radius smallest"
 _CONFLICTS = {
-    "approximate": ("coverage", "stop_at_zero", "refine", "certify", "optimizer"),
+    "approximate": (
+        "coverage",
+        "stop_at_zero",
+        "refine",
+        "certify",
+        "optimizer",
+        "radius",
+        "min_distance",
+    ),
+    "min_distance": ("within_groups", "refine", "certify", "floors"),
+    _SMALLEST: ("within_groups", "scores", "query", "stop_at_zero", "optimizer"),
     "budget": ("within_groups", "refine", "certify"),
     "within_groups": ("targets", "certify"),
     "query": ("scores",),
@@ -30,7 +41,7 @@ _DEFAULTS = {"caps": "proportional", "score_weight": 0.5, "optimizer": "lazy", "
 
 
 def _keyword(name: str) -> str:
-    return {"optimizer": 'optimizer="stochastic"'}.get(name, name)
+    return {"optimizer": 'optimizer="stochastic"', _SMALLEST: 'radius="smallest"'}.get(name, name)
 
 
 def is_set(name: str, value: object) -> bool:
@@ -43,6 +54,12 @@ def is_set(name: str, value: object) -> bool:
 def check_combination(arguments: dict[str, object], spell: Callable[[str], str] = _keyword) -> None:
     """Refuse an option that would be ignored, or that another rules out. `spell` names them to the user."""
     chosen = {name for name, value in arguments.items() if is_set(name, value)}
+    if isinstance(arguments.get("radius"), str):
+        chosen.add(_SMALLEST)
+    if {"radius", "refine"} <= chosen and (scored := chosen & {"scores", "query"}):
+        raise ValueError(
+            f"{spell('refine')} with {spell('radius')} does not go with {spell(scored.pop())}."
+        )
 
     def either(names: Collection[str]) -> str:
         return " or ".join(spell(name) for name in names if name in arguments)
@@ -54,14 +71,14 @@ def check_combination(arguments: dict[str, object], spell: Callable[[str], str] 
         if name in chosen and (clashing := [other for other in others if other in chosen]):
             raise ValueError(f"{spell(name)} does not go with {either(clashing)}.")
     is_capped = "caps" in chosen and not isinstance(arguments["caps"], str | None)
-    if (
-        "k" in arguments
-        and not is_capped
-        and not chosen & {"k", "coverage", "budget", "stop_at_zero"}
-    ):
+    if "k" not in arguments or is_capped or chosen & {"k", "budget"}:
+        return
+    if _SMALLEST in chosen:
+        raise TypeError(f"{spell(_SMALLEST)} needs the number of picks: give {spell('k')}.")
+    if not chosen & {"coverage", "stop_at_zero", "radius", "min_distance"}:
         raise TypeError(
-            f"Say how many rows to pick: give {spell('k')}, {spell('coverage')}, {spell('budget')}, "
-            f"or {spell('groups')} with {spell('caps')}."
+            f"Say how many rows to pick: give {spell('k')}, {spell('coverage')}, {spell('radius')}, "
+            f"{spell('budget')}, or {spell('groups')} with {spell('caps')}."
         )
 
 
@@ -83,6 +100,7 @@ class Options:
     seed: int = 0
     score_weight: float = 0.5
     within_groups: bool = False
+    smallest_radius: bool = False
     refine: bool = False
     deadline: float = math.inf
 

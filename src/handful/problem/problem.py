@@ -12,6 +12,7 @@ from handful.inputs.data import Data
 from handful.runtime.memory import SPARSE_ENTRY_BYTES
 from handful.similarities.measure import Measure
 from handful.similarities.space import Space
+from handful.similarities.within import Within, check_distance
 from handful.tiles import cuda
 
 
@@ -154,6 +155,19 @@ class Problem:
         mask = np.zeros(self.n, bool)
         mask[self.candidates], mask[self.given] = True, False
         return mask
+
+    def under(self, measure: Measure) -> "Problem":
+        """The problem with the same rows under another measure."""
+        return replace(self, sides=replace(self.sides, measure=measure), constant=None)
+
+    def within(self, radius: float) -> "Problem":
+        """The problem of covering the most weight within a radius, in place of any radius that it has."""
+        check_distance(distance := self.plain().measure, "radius")
+        return self.under(Within(distance, radius))
+
+    def plain(self) -> "Problem":
+        """The problem without any radius."""
+        return self.under(self.measure.distance) if isinstance(self.measure, Within) else self
 
     def without_constant(self) -> "Problem":
         """The problem that skips the pass that the constant may take. It has the same picks and cost."""

@@ -21,7 +21,7 @@ _LEAST_CHUNK_BYTES = 8 << 20  # a shuffle's tasks grow faster than the number of
 
 def read_problem(
     X: Any,
-    similarity: Similarity,
+    similarity: Similarity | Measure,
     *,
     targets: Any = None,
     sample_weight: Any = None,
@@ -52,7 +52,7 @@ def read_problem(
     weight = checks.weights(sample_weight, m)
     given = _row_numbers(None if checks.is_table(given) else given, "given", n, index)
     return Problem(
-        replace(sides, measure=sides.measure.fitted(sides.X, sides.targets, weight)),
+        replace(sides, measure=sides.measure.fitted(sides.all(), sides.targets, weight)),
         weight,
         np.arange(n) if candidates is None else _candidates(candidates, given, n, index),
         given,
@@ -75,6 +75,12 @@ def check_square(X: Any, problem: Problem, needed_by: str) -> None:
         )
 
 
+def check_no_gaps(problem: Problem, needed_by: str) -> None:
+    """Refuse a matrix in which some pairs have no route."""
+    if problem.measure.has_gaps:
+        raise ValueError(f"{needed_by} needs a distance for every pair, and X has inf for some.")
+
+
 def read_query(query: Any, X: Any, problem: Problem) -> Data:
     """A query, as one row of X's kind."""
     if problem.measure.is_precomputed:
@@ -83,7 +89,7 @@ def read_query(query: Any, X: Any, problem: Problem) -> Data:
         )
     if not checks.is_table(query):
         check_order(index_of(query), "query", index_of(X, "columns"), "X.columns")
-        query = checks.vector(query, "query")[None]
+        query = problem.measure.as_table(query, "query")
     row = problem.measure.read(query, "query")
     _check_columns(query, row, "query", X, problem.sides.X)
     if len(row) != 1:
@@ -96,9 +102,8 @@ def read_query(query: Any, X: Any, problem: Problem) -> Data:
 def reserve_copies(memory: Ledger, similarity: Similarity, X: Any, *others: Any) -> Ledger:
     """The ledger less the copies that reading will make. Copies that do not fit are refused unmade."""
     tables = [table for table in (X, *others) if table is not None and checks.is_table(table)]
-    measure, copies = as_measure(similarity), sum(map(checks.copy_bytes, tables))
-    copies += _common_form(measure, tables)[1]
-    copies += sum(measure.read_bytes(table) for table in tables)
+    measure = as_measure(similarity)
+    copies = _common_form(measure, tables)[1] + sum(measure.read_bytes(table) for table in tables)
     held = copies + sum(map(measure.space_bytes, tables))
     if memory.spare(held) < held:
         rows = sum(checks.table_shape(table)[0] for table in tables)
@@ -127,13 +132,14 @@ def _read_sides(measure: Measure, X: Any, targets: Any, outside: Any, takes_dask
         raise ValueError(
             "targets does not go with a precomputed matrix, whose columns are the targets."
         )
-    tables = {"X": X, "targets": targets, "given": outside}
+    others = {"targets": targets, "given": outside}
+    tables = {"X": X} | {name: table for name, table in others.items() if table is not None}
+    measure = measure.settled_on(tables)
     read = {
         name: _read_dask(measure, table, name)
         if takes_dask and is_dask(table)
         else measure.read(table, name)
         for name, table in tables.items()
-        if table is not None or name == "X"
     }
     for name, rows in read.items():
         _check_columns(tables[name], rows, name, X, read["X"])

@@ -33,6 +33,7 @@ OPTIMUM_SEARCH = Footprint(100, 200)
 OPTIONS = Footprint(100, 40)  # scores, costs and groups, and the results of runs that are compared
 BLOCK_RESULTS = Footprint(60, 90)
 SKETCH = Footprint(240, 240, 8 << 20)
+REACH_PAIR_BYTES = 24
 THREAD_BYTES, TILE_ROW_BYTES, PICK_BYTES = 1 << 19, 300, 300
 LISTED_PAIR_BYTES, CORE_PAIR_BYTES, SKETCH_PAIR_BYTES, SPARSE_ENTRY_BYTES = 48, 26, 28, 12
 

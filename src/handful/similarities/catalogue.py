@@ -10,8 +10,10 @@ import numpy as np
 
 from handful.inputs import checks
 from handful.similarities import formula as f
+from handful.similarities.bits import OfBits
 from handful.similarities.formula import Formula
 from handful.similarities.function import ByFunction
+from handful.similarities.gower import Gower, OfTables
 from handful.similarities.matrices import Precomputed
 from handful.similarities.measure import Measure
 from handful.similarities.space import DISTANCE, Scale
@@ -43,7 +45,7 @@ class Exponential:
             )
 
 
-Similarity: TypeAlias = str | Exponential | Callable[[Any, Any], Any]
+Similarity: TypeAlias = str | Exponential | Gower | Callable[[Any, Any], Any]
 
 
 def _decaying(similarity: Exponential) -> Measure:
@@ -65,13 +67,18 @@ MEASURES = {
         ByFormula("cosine", Formula(f.SQUARES, f.ANGLE), _COSINE, 1.0),
         ByFormula("squared-cosine", _SQUARED, Scale(angle_noise=f.ANGLE_NOISE), 1.0),
         ByFormula("weighted-squared-cosine", _SQUARED, Scale(relative_noise=f.ANGLE_NOISE), 0.5),
+        *(OfBits(name) for name in ("tanimoto", "jaccard", "hamming")),
         Precomputed("precomputed", Scale()),
         Precomputed("precomputed-distance", DISTANCE),
     ]
-} | {"gaussian": _decaying(Exponential())}
+} | {"gaussian": _decaying(Exponential()), "gower": OfTables(Gower())}
 
 
-def as_measure(similarity: Similarity) -> Measure:
+ROUTES = Precomputed("precomputed-distance", DISTANCE, has_gaps=True)
+"""A sparse matrix of distances in which a pair with no entry has no route."""
+
+
+def as_measure(similarity: Similarity | Measure) -> Measure:
     """The measure that a user's `similarity=` stands for."""
     if isinstance(similarity, str):
         if similarity not in MEASURES:
@@ -81,11 +88,15 @@ def as_measure(similarity: Similarity) -> Measure:
                 f"similarity {similarity!r} is unknown. {hint}Choose from {', '.join(MEASURES)}."
             )
         return MEASURES[similarity]
+    if isinstance(similarity, Measure):
+        return similarity
+    if isinstance(similarity, Gower):
+        return OfTables(similarity)
     if isinstance(similarity, Exponential):
         return _decaying(similarity)
     if isinstance(similarity, type) or not callable(similarity):
         raise TypeError(
-            "similarity must be a name, Exponential(...) or a function of two blocks of rows, "
+            "similarity must be a name, Exponential(...), Gower(...) or a function of two blocks of rows, "
             f"not {similarity!r}."
         )
     return ByFunction(similarity)

@@ -6,11 +6,19 @@ from typing import Any, Self
 import numpy as np
 
 from handful.inputs import checks
-from handful.inputs.arrays import Array, Rows, count, is_sparse
+from handful.inputs.arrays import Array, Rows, chunks, count, is_sparse
 from handful.inputs.data import Data
 from handful.runtime.memory import SPARSE_ENTRY_BYTES
 from handful.similarities.measure import Measure
-from handful.similarities.space import ExactSpace, PairLists, Scale, Space, weights_fit_float32
+from handful.similarities.space import (
+    DISTANCE,
+    IN_REACH,
+    ExactSpace,
+    PairLists,
+    Scale,
+    Space,
+    weights_fit_float32,
+)
 
 
 @dataclass(frozen=True)
@@ -19,29 +27,41 @@ class Precomputed(Measure):
 
     similarity: str
     scale: Scale
+    has_gaps: bool = False  # if it is set from the start, a sparse matrix lists all the routes
     is_precomputed = True
 
     def read(self, rows: Any, name: str, first: int = 0) -> Data:
-        data = super().read(rows, name)
-        if data.extent and data.extent[0] < 0:
-            place, value, more = checks.locate(rows, data.array, lambda cells: cells < 0)
+        array, low, high = checks.matrix(rows, name, may_be_inf=self.scale.is_distance)
+        if low < 0:
+            place, value, more = checks.locate(rows, array, lambda cells: cells < 0)
             raise ValueError(
                 f"{name} has the negative entry {value:g} in {place}{more}. "
                 "A precomputed matrix cannot: shift or clip it first."
             )
-        if name == "X" and self.scale.is_distance and is_sparse(data.array):
-            return replace(data, array=_with_diagonal(data.array))
-        return data
+        if name == "X" and self.scale.is_distance and is_sparse(array) and not self.has_gaps:
+            array = _with_diagonal(array)
+        if high < np.inf:
+            return Data(array, extent=(low, high))
+        parts = [array.data] if is_sparse(array) else (array[run] for run in chunks(array))
+        high = max(float(part.max(where=part < np.inf, initial=0)) for part in parts)
+        return Data(array, extent=(min(low, high), high), has_gaps=True)
 
     def read_bytes(self, X: Any) -> int:
         if not (self.scale.is_distance and is_sparse(X)):
-            return 0
-        return (X.dtype.itemsize + 8) * (X.nnz + X.shape[0])  # for the diagonal
+            return super().read_bytes(X)
+        return super().read_bytes(X) + (X.dtype.itemsize + 8) * (
+            X.nnz + X.shape[0]
+        )  # for the diagonal
 
-    def fitted(self, X: Data, targets: Data, weight: Array) -> Self:
-        if not (self.scale.is_distance and is_sparse(X.array) and X.extent):
+    def fitted(self, sides: list[Data], targets: Data, weight: Array) -> Self:
+        has_gaps = self.has_gaps or any(side.has_gaps for side in sides)
+        if not (has_gaps or (self.scale.is_distance and is_sparse(sides[0].array))):
             return self
-        out_of_reach = 2 * X.extent[1] or 1.0
+        longest = max(side.extent[1] for side in sides if side.extent)
+        return replace(self, has_gaps=has_gaps).with_penalty(2 * longest or 1.0)
+
+    def with_penalty(self, out_of_reach: float) -> Self:
+        """With a pair that has no entry, or no route, counted as being so far apart."""
         return replace(self, scale=Scale(out_of_reach, out_of_reach, is_distance=True))
 
     def space(self, A: Any, V: Any) -> Space:
@@ -66,6 +86,11 @@ class Matrix(ExactSpace):
             candidates = candidates[:, None]
         sign, out = 1 if self.scale.is_distance else -1, tile[:, : count(targets)]
         np.multiply(self.A[candidates, targets], sign, out=out, dtype=tile.dtype)
+        if self.scale.is_distance and self.scale.uncovered < np.inf:
+            np.minimum(out, self.scale.uncovered, out=out)
+
+    def within(self, reach: float) -> Space:
+        return ExactSpace.within(Matrix(self.A, DISTANCE), reach)
 
 
 class Graph(ExactSpace):
@@ -80,7 +105,16 @@ class Graph(ExactSpace):
         self.nbytes = SPARSE_ENTRY_BYTES * A.nnz
 
     def _losses(self, entries: Array) -> Array:
-        return np.multiply(entries, 1 if self.scale.is_distance else -1, dtype=np.float64)
+        if self.scale.is_distance:
+            return np.minimum(entries, self.scale.uncovered, dtype=np.float64)
+        return np.multiply(entries, -1, dtype=np.float64)
+
+    def within(self, reach: float) -> Space:
+        near = self.A.data <= np.float64(reach)
+        start = np.append(0, np.cumsum(near))[self.A.indptr]
+        return Graph(
+            type(self.A)((np.zeros(start[-1]), self.A.indices[near], start), self.shape), IN_REACH
+        )
 
     def listed_pairs(self) -> PairLists:
         start, targets = self.A.indptr.astype(np.int64), self.A.indices.astype(np.int32)

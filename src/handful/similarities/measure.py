@@ -18,14 +18,23 @@ class Measure(ABC):
     similarity: Any  # as a user would pass it
     scale: Scale
     is_precomputed = False  # whether X's columns are the targets
+    has_gaps = False  # whether some pairs have no route, so that reaching a target comes first
     needs_form_of_x = True  # whether it matters if rows are dense or sparse
+
+    def settled_on(self, tables: dict[str, Any]) -> Self:
+        """The measure with whatever it must know of a user's tables, by name, before it can read them."""
+        return self
+
+    def as_table(self, row: Any, name: str) -> Any:
+        """A user's single row, as a table that `read` takes."""
+        return checks.vector(row, name)[None]
 
     def read(self, rows: Any, name: str, first: int = 0) -> Data:
         """A user's rows, checked and in the form that `space` takes. Errors count rows from `first`."""
         array, low, high = checks.matrix(rows, name, first)
         return Data(array, extent=(low, high), tensor=rows if checks.is_on_gpu(rows) else None)
 
-    def fitted(self, X: Data, targets: Data, weight: Array) -> Self:
+    def fitted(self, sides: list[Data], targets: Data, weight: Array) -> Self:
         """The measure with any parameter that comes from the data filled in."""
         return self
 
@@ -34,8 +43,8 @@ class Measure(ABC):
         """The pairs of A's rows, as candidates, and V's, as targets. V may be A itself."""
 
     def read_bytes(self, X: Any) -> int:
-        """What `read` allocates for a user's rows, on top of making them an array."""
-        return 0
+        """What `read` allocates for a user's rows."""
+        return checks.copy_bytes(X)
 
     def space_bytes(self, X: Any) -> int:
         """The least that a space holds for a user's rows, on top of their checked form."""
@@ -45,6 +54,11 @@ class Measure(ABC):
         """A constant for s = constant - loss that is found without visiting the pairs."""
         assert self.scale.constant is not None
         return self.scale.constant
+
+    @property
+    def distance_per_loss(self) -> float | None:
+        """What turns a loss into a distance, for a measure that has one."""
+        return 1.0 if self.scale.is_distance else None
 
     def without_underflow(self) -> "Measure | None":
         """A distance that ranks pairs alike, if a similarity of 0 only means that it underflowed."""

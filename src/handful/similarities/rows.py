@@ -8,8 +8,17 @@ from typing import Any, Self
 import numpy as np
 
 from handful.inputs.arrays import Array, scattered
-from handful.similarities.formula import ANGLE, DECAY, GEOMETRIES, LINEAR, SHALLOW, Formula
-from handful.similarities.space import DISTANCE, Scale, Space
+from handful.similarities.formula import (
+    ANGLE,
+    DECAY,
+    GEOMETRIES,
+    LINEAR,
+    SHALLOW,
+    STEP,
+    Formula,
+    losses_at,
+)
+from handful.similarities.space import DISTANCE, IN_REACH, Scale, Space
 
 _SHALLOW_BELOW = (
     0.01  # at this rate · u, exp(-rate · u) has lost two digits of its difference from 1
@@ -61,6 +70,16 @@ class RowSpace(Space):
         if self.formula.profile != ANGLE or self.v_scale.all():
             return -np.inf
         return np.where(self.v_scale == 0, 0.5, -np.inf)
+
+    def within(self, reach: float) -> Self:
+        """The horizon is the very last float64 whose loss is in reach, found by halving their bits."""
+        low, high = 0, int(np.float64(1e300).view(np.int64))
+        while low < high:
+            middle = (low + high + 1) // 2
+            is_near = losses_at(self.formula, np.array([middle]).view(float))[0] <= reach
+            low, high = (middle, high) if is_near else (low, middle - 1)
+        horizon = np.array([low]).view(float).item()
+        return self.with_formula(self.formula._replace(profile=STEP, horizon=horizon), IN_REACH)
 
     def of_rows(self, A: Any, V: Any) -> Self:
         return type(self)(self.formula, self.scale, self.norm_power, A, V).in_precision(self.dtype)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from handful.inputs.arrays import Array, Rows, count, runs
+from handful.runtime.compiled.jit import kernel
 from handful.runtime.compiled.lanes import padded
 
 
@@ -20,12 +21,14 @@ class Scale:
     constant: float | None = 0.0  # None: the largest loss of any pair
     uncovered: float = 0.0  # the loss of a row that has no pick; inf stands for the constant
     is_distance: bool = False
+    is_binary: bool = False  # whether every loss, and every bound on one, is 0 or 1
     # Two losses that are closer than relative_noise · |loss| + angle_noise · √|loss| are equal.
     relative_noise: float = 0.0
     angle_noise: float = 0.0
 
 
 DISTANCE = Scale(constant=None, uncovered=np.inf, is_distance=True)
+IN_REACH = Scale(constant=1.0, uncovered=1.0, is_binary=True)
 
 
 class PairLists(NamedTuple):
@@ -89,6 +92,10 @@ class Space(ABC):
         """The same space, tuned alike, of some of its rows."""
         raise TypeError(f"{type(self).__name__} has no rows for its targets.")
 
+    @abstractmethod
+    def within(self, reach: float) -> "Space":
+        """The space whose loss is 0 where this one's is at most `reach`, and elsewhere 1."""
+
     def separations(self) -> Self:
         """A space that ranks pairs as this one does, and in which no loss underflows."""
         return self
@@ -136,9 +143,33 @@ class ExactSpace(Space):
     def losses(self, candidate: int, targets: Array) -> Array:
         return self.block(slice(candidate, candidate + 1), targets)[0].astype(float)
 
+    def within(self, reach: float) -> Space:
+        return _Thresholded(self, reach)
+
     def diagonal(self) -> Array:
         blocks = runs(self.shape[0], 64)
         return np.concatenate([self.block(rows, rows).diagonal() for rows in blocks])
+
+
+class _Thresholded(ExactSpace):
+    scale = IN_REACH
+
+    def __init__(self, distances: ExactSpace, reach: float) -> None:
+        self.distances, self.reach = distances, reach
+        for name in ("A", "shape", "symmetric", "own_loss", "wide_tiles", "nbytes"):
+            setattr(self, name, getattr(distances, name))
+        self.row_bytes, self.pair_bytes = distances.row_bytes, distances.pair_bytes
+
+    def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
+        self.distances.fill(candidates, targets, tile)
+        _mark_beyond(self.reach, tile)
+
+
+@kernel
+def _mark_beyond(reach: float, tile: Array) -> None:
+    for i in range(len(tile)):
+        for j in range(tile.shape[1]):
+            tile[i, j] = tile[i, j] > reach
 
 
 def weights_fit_float32(weight: Array) -> bool:

@@ -11,7 +11,7 @@ from handful.inputs import checks
 from handful.inputs.arrays import Array, chunks, is_dask, is_sparse
 from handful.inputs.data import Data
 from handful.similarities.dense import Dense
-from handful.similarities.formula import LINEAR, Formula, losses_at
+from handful.similarities.formula import ANGLE, LINEAR, Formula, losses_at
 from handful.similarities.measure import Measure
 from handful.similarities.rows import RowSpace
 from handful.similarities.space import DISTANCE, Scale
@@ -31,6 +31,10 @@ class ByFormula(Measure):
     def space(self, A: Any, V: Any) -> RowSpace:
         kind = Sparse if is_sparse(A) else Dense
         return kind(self.formula, self.scale, self.norm_power, A, V)
+
+    @property
+    def distance_per_loss(self) -> float | None:
+        return 2.0 if self.formula.profile == ANGLE else super().distance_per_loss  # 1 - cos
 
     def separations_to(self, A: Any, row: Any) -> Array:
         return self.space(row, A).separations().losses(0, np.arange(A.shape[0]))
@@ -79,7 +83,7 @@ def _block_mean(V: Any, share: Array) -> tuple[Any, float] | None:
 class Decaying(ByFormula):
     """An `Exponential`. Without an α, it takes the targets' mean separation from their mean."""
 
-    def fitted(self, X: Data, targets: Data, weight: Array) -> Self:
+    def fitted(self, sides: list[Data], targets: Data, weight: Array) -> Self:
         alpha = self.similarity.alpha
         if alpha is None:
             share = weight / weight.sum()
@@ -104,7 +108,7 @@ class OnGlobe(ByFormula):
     """Great circles between (latitude, longitude) rows, which are read as unit vectors."""
 
     def read_bytes(self, X: Any) -> int:
-        return 0 if is_dask(X) else 24 * checks.table_shape(X)[0]
+        return 0 if is_dask(X) else super().read_bytes(X) + 24 * checks.table_shape(X)[0]
 
     def read(self, rows: Any, name: str, first: int = 0) -> Data:
         degrees, names = super().read(rows, name, first).array, checks.column_names(rows)

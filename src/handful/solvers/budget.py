@@ -42,4 +42,4 @@ def best_greedy(
     # has the guaranteed share of the most that any set could.
     if opening and max(run.value for run in runs) < _KNAPSACK_GUARANTEE * f.upper_limit():
         runs.append(greedy(f, constraints, options, resources, per_cost))
-    return max(runs, key=lambda run: run.value)
+    return max(runs, key=lambda run: (run.covered or 0, run.value))

@@ -51,4 +51,5 @@ def joined(
         similarities=each_target("similarities"),
         distances=each_target("distances"),
         cost=None if parts[0].cost is None else math.fsum(part.cost or 0 for part in parts),
+        radius=parts[0].radius,
     )

@@ -46,6 +46,9 @@ def greedy(
     gains: list[float] = []
     early = None
     only_counts = options.stops_by_count and all(isinstance(limit, Size) for limit in constraints)
+    if options.coverage and state.share_covered() >= options.coverage - 1e-10:  # by the given rows
+        early = COVERED
+        allowance.wind_up()
     for later_round in allowance.rounds():
         if later_round:
             state.restart_search()

@@ -22,9 +22,8 @@ from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers.evaluation import evaluate, joined
 from handful.solvers.greedy import COVERED, NO_GAIN, greedy
-from handful.solvers.optimum.refining import refined
 from handful.solvers.scoring import with_ranking
-from handful.solvers.single import exact_memory, least_memory, solve_single
+from handful.solvers.single import exact_memory, least_memory, refined, solve_single
 from handful.solvers.workers import Workers, block_workers
 
 
@@ -58,7 +57,10 @@ def solve_within_groups(
             results[group] = result
         picks = interleaved()
     picks = replace(picks, stop_reason=reason, exact=options.optimizer == "lazy")
-    return _with_groups_results(picks, members, results)
+    picks = _with_groups_results(picks, members, results)
+    if results[0].covered is None or picks.similarities is None:
+        return picks
+    return replace(picks, covered=float(np.average(picks.similarities > 0, weights=problem.weight)))
 
 
 def _check_groups(problem: Problem, partition: Partition) -> None:

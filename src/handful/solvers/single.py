@@ -12,6 +12,7 @@ from handful.selection import Selection
 from handful.solvers.approximate import solving as approximate
 from handful.solvers.budget import best_greedy
 from handful.solvers.optimum import refining
+from handful.solvers.reach.refining import better_cover, better_routes
 
 
 def solve_single(
@@ -24,7 +25,22 @@ def solve_single(
     if options.refine:
         resources.memory.require(refining.least_memory(f, problem.shape))
     picks = best_greedy(with_scores(f, problem.ranking), constraints, options, resources)
-    return refining.refined(f, constraints, picks, options, resources) if options.refine else picks
+    return refined(f, constraints, picks, options, resources) if options.refine else picks
+
+
+def refined(
+    f: FacilityLocation,
+    constraints: Sequence[Constraint],
+    picks: Selection,
+    options: Options,
+    resources: Resources,
+) -> Selection:
+    """Picks that are at least as good as these, in their own greedy order."""
+    if f.space.scale.is_binary:
+        return better_cover(f, constraints, picks, options, resources)
+    if f.problem.measure.has_gaps:
+        return better_routes(f, constraints, picks, options, resources)
+    return refining.refined(f, constraints, picks, options, resources)
 
 
 def least_memory(problem: Problem, k: int, options: Options) -> int:

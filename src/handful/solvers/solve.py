@@ -10,6 +10,7 @@ from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers import scoring
 from handful.solvers.groups import solve_within_groups
+from handful.solvers.reach.smallest import solve_smallest_radius
 from handful.solvers.single import least_memory, solve_single
 
 
@@ -20,6 +21,8 @@ def solve(
     if problem.scores is not None or not all(isinstance(limit, Size) for limit in constraints):
         resources = resources.reserve(OPTIONS.of(*problem.shape))
     problem = scoring.with_standard_scores(problem, options)
+    if options.smallest_radius:
+        return solve_smallest_radius(problem, constraints, options, resources)
     if options.within_groups:
         return solve_within_groups(problem, constraints, options, resources)
     if resources.memory.limit is not None or problem.scores is not None:

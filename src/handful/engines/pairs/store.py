@@ -114,7 +114,8 @@ def _tighten(store: Store, search: StoreSearch, row: int) -> float:
             prefetch(V, ahead + j)
         target = int64(store.targets[i])
         loss = max(exact_loss(search.vectors, row, target), search.coverage.min_loss[target])
-        store.losses[i] = loss - abs(loss) * 2.0**-23 - 1e-44
+        is_live = loss < search.coverage.loss[target]
+        store.losses[i] = loss - abs(loss) * 2.0**-23 - 1e-44 if is_live else np.inf
     search.is_rough[row] = False
     return _refresh(store, search, row)
 

@@ -28,7 +28,16 @@ from handful.runtime.compiled.lanes import (
     widen,
 )
 from handful.runtime.compiled.numba_internals import tuple_setitem
-from handful.similarities.formula import ANGLE, ARC, SQUARES, Formula, accumulate, line_under, loss
+from handful.similarities.formula import (
+    ANGLE,
+    ARC,
+    SQUARES,
+    STEP,
+    Formula,
+    accumulate,
+    line_under,
+    loss,
+)
 
 
 class Targets(NamedTuple):
@@ -104,7 +113,7 @@ def gain_bound(
 ) -> float:
     """The bound for the box, given the groups in its reach. `uncovered`: nothing is covered yet."""
     formula, index, centre, half = targets.formula, targets.tree, scratch.centre, scratch.half
-    chords = formula.geometry == SQUARES and not is_point
+    chords = formula.geometry == SQUARES and formula.profile != STEP and not is_point
     zero = like(index.threshold, 0.0)
     lowest = like(zero, -math.inf) if uncovered else zero
     gain, curvature = widen(0.0), widen(0.0)

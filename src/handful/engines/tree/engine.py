@@ -7,7 +7,7 @@ import numpy as np
 
 from handful.constraints.base import Allowance
 from handful.engines.base import Engine, EngineInput
-from handful.engines.coverage import start_coverage
+from handful.engines.coverage import PROFILE_ULPS, start_coverage
 from handful.engines.queue import NEVER, new_queue
 from handful.engines.tree.bounds import Scratch, Targets
 from handful.engines.tree.farthest import farthest_loss
@@ -68,9 +68,10 @@ class TreeEngine(Engine):
         )
         index.threshold[: index.leaves] = coverage.threshold
         update_thresholds(index, np.arange(0, index.leaves, WIDTH, dtype=np.int32))
-        shrink = shrinkage(space.formula, points.shape[1], float(np.finfo(space.dtype).eps))
+        epsilon, tiny = float(np.finfo(space.dtype).eps), float(np.finfo(space.dtype).tiny)
+        shrink = shrinkage(space.formula, points.shape[1], epsilon)
         bounded = Targets(
-            space.formula, index, *coverage.rounded(), shrink, coverage.slack, coverage.tiny
+            space.formula, index, *coverage.rounded(), shrink, PROFILE_ULPS * epsilon, tiny
         )
         self.boxes = Boxes(
             bounded,

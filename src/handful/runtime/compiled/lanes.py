@@ -308,6 +308,36 @@ def lowest_bit(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+@intrinsic
+def count_bits(typing: Any, word: Any) -> Any:
+    """How many bits of an integer are set."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return word(word), generate
+
+
+@intrinsic
+def add_common_bits(typing: Any, counts: Any, words: Any, word: Any) -> Any:
+    """counts + how many bits each of these words has in common with one word, on lanes of integers."""
+
+    def emit(builder: Any, sums: Any, a: Any, b: Any) -> Any:
+        return builder.add(sums, _llvm("ctpop")(builder, builder.and_(a, b)))
+
+    return counts(counts, words, word), _elementwise(emit)
+
+
+@intrinsic
+def to_floats(typing: Any, counts: Any) -> Any:
+    """Lanes of small whole numbers, as float64 lanes."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        return builder.sitofp(x, ir.VectorType(ir.DoubleType(), WIDTH))
+
+    return Lanes(types.float64)(counts), _elementwise(emit)
+
+
 def _layout(kind: Lanes) -> tuple[Callable[[int], Any], int, int]:
     """IEEE 754: a maker of integer lanes as wide as these, the mantissa's bits, and the bias."""
     integers = ir.VectorType(ir.IntType(kind.dtype.bitwidth), WIDTH)

@@ -52,8 +52,14 @@ def refined(
         return picks
     quotas = as_quotas([*constraints, Size(len(picks))], eligible)
     rows = start_search(f, quotas, picks.indices, options, resources).refine()
-    if rows is picks.indices:
-        return picks
+    return picks if rows is picks.indices else in_greedy_order(f, rows, picks, resources)
+
+
+def in_greedy_order(
+    f: FacilityLocation, rows: Array, picks: Selection, resources: Resources
+) -> Selection:
+    """The result for these rows, which take the place of the picks."""
+    problem = f.problem
     only_these = replace(
         problem, candidates=np.union1d(rows, problem.given), constant=f.constant(resources)
     )

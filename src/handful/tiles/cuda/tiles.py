@@ -92,7 +92,9 @@ class CudaTiles(Tiles):
     def _rounded_up(self, losses: Array) -> Any:
         """Losses in the device's units, in float32."""
         x = (self._sent(losses).double() / self.units.loss).clamp(-1e38, 1e38)
-        return torch.where(x == 0, x, x + x.abs() * 2.0**-22 + TINY).float()
+        return torch.where(
+            (x == 0) | ((x == 1) & self.space.scale.is_binary), x, x + x.abs() * 2.0**-22 + TINY
+        ).float()
 
     def _for_targets(self, values: Any, rows: Rows, padding: float) -> Any:
         """Values for these targets, in float32 and padded to whole spans."""
