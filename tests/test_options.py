@@ -162,7 +162,11 @@ def test_a_query_scores_rows_by_similarity(similarity):
     X = blobs(90, 20)
     scores = Textbook(X, similarity, targets=X[:1] + 1).S[:, 0]
     by_query = handful.select(X, 6, similarity=similarity, query=X[0] + 1)
-    assert list(by_query) == list(handful.select(X, 6, similarity=similarity, scores=scores))
+    assert by_query[0] == scores.argmax()
+    book, preference = Textbook(X, similarity), np.exp(6 * scores.argsort().argsort() / 90)
+    for i in range(1, 6):
+        merit = np.maximum(book.S - book.cover(by_query[:i]), 0).sum(axis=1) * preference
+        assert by_query[i] == merit.argmax()
 
 
 @pytest.mark.parametrize(

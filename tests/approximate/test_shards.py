@@ -46,16 +46,19 @@ def test_a_folder_reads_as_one_file(folder, command, miniature, tmp_path, approx
 
 def test_missing_values_and_scaling_span_the_shards(command, miniature, tmp_path):
     table = pd.DataFrame(X * [1, 1, 1, 1, 1, 500], columns=list("uvwxyz"))
-    table.loc[[5, 700], "v"] = np.nan
+    table.loc[700, "v"] = np.nan
     table.to_parquet("whole.parquet")
     (tmp_path / "shards").mkdir()
     table[:600].to_parquet("shards/a.parquet", index=False)
     table[600:].iloc[:, ::-1].to_parquet("shards/b.parquet", index=False)
-    whole, sharded = (
-        command("select", name, "-k", 20, "--approximate") for name in ("whole.parquet", "shards")
-    )
-    assert sharded.rows == whole.rows
-    assert "Left out 2 of 1,200 rows" in sharded.err and "Standardised" in sharded.err
+    for options in ([], ["--similarity", "euclidean"]):
+        whole, sharded = (
+            command("select", name, "-k", 20, "--approximate", *options)
+            for name in ("whole.parquet", "shards")
+        )
+        assert sharded.rows == whole.rows
+        assert ("gower" in sharded.err) == (not options)
+    assert "Left out 1 of 1,200 rows" in sharded.err and "Standardised" in sharded.err
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,8 @@ def as_constraints(given: object, f: Choices) -> list[Constraint]:
     if k > eligible:
         count = "" if isinstance(given, numbers.Integral) else f" ({k:,} rows)"
         raise ValueError(
-            f"k is {given}{count}, and only {eligible:,} rows are candidates that are not given."
+            f"k is {given}{count}, and only {eligible:,} rows are candidates that are not given. "
+            + checks.AT_MOST
         )
     return [Size(k)]
 
@@ -74,9 +75,12 @@ def constraints_for(
     costs: Any,
     budget: float | None,
     shares: Array | None = None,
+    at_most: bool = False,
 ) -> list[Constraint]:
     """The constraints that `select`'s options ask for. `shares` weigh the rows in a proportional split."""
-    limits: list[Constraint] = [] if k is None else as_constraints(k, f)
+    limits: list[Constraint] = []
+    if k is not None:
+        limits = [Size(checks.size(k, f.n, at_most))] if at_most else as_constraints(k, f)
     if groups is None:
         return as_constraints(limits + ([] if budget is None else [Knapsack(costs, budget)]), f)
     if hasattr(groups, "__len__") and not isinstance(groups, str) and len(groups) != f.n:
@@ -86,7 +90,12 @@ def constraints_for(
     splits_budget = k is None and isinstance(caps, str) and budget is not None
     uncapped = splits_budget or (k is None and not is_set("caps", caps))
     partition = Partition(
-        groups, None if uncapped else caps, floors=floors, k=k, sample_weight=shares
+        groups,
+        None if uncapped else caps,
+        floors=floors,
+        k=k,
+        sample_weight=shares,
+        at_most=at_most,
     )
     if budget is None:
         return as_constraints(partition, f)

@@ -14,6 +14,7 @@ from handful.selection import Selection
 from handful.similarities.catalogue import Similarity
 from handful.similarities.within import SMALLEST, checked_radius
 from handful.solvers.approximate.solving import approximating_pays, in_blocks
+from handful.solvers.greedy import NONE_ALLOWED
 from handful.solvers.scoring import with_query_scores
 from handful.solvers.solve import solve
 from handful.solvers.spacing import MinDistance
@@ -26,6 +27,7 @@ def select(
     k: float | None = None,
     *,
     similarity: Similarity = "euclidean",
+    at_most: bool | None = None,
     coverage: float | None = None,
     radius: float | str | None = None,
     min_distance: float | None = None,
@@ -62,6 +64,8 @@ def select(
             precomputed similarity, the matrix of candidates by rows to cover.
         k: How many rows to pick. A float in (0, 1] is a share of the rows, to the nearest row.
         similarity: A name, an `Exponential`, or a function of two blocks of rows.
+        at_most: Whether k and the floors shrink to the rows that there are, in place of an error. By
+            default they do so only with a `query`.
         coverage: Stop once this share of the gap between the first pick and all rows is closed.
             With a radius, it is the share of the weight to have in reach.
         radius: Cover the most weight within this distance of a pick, inclusive. Without k, cover all
@@ -70,17 +74,17 @@ def select(
         min_distance: The least distance between two picks, and from a pick to a given row.
         groups: A label for each row.
         caps: The most picks from a group: "proportional" or "equal" to split k or the budget,
-            one integer, a mapping by label, or None for no cap.
-        floors: The fewest picks from a group: one integer, or a mapping by label.
+            one integer or share of k, a mapping by label, or None for no cap.
+        floors: The fewest picks from a group: one integer or share of k, or a mapping by label.
         within_groups: Whether a row is covered only by picks of its own group.
         given: Rows already owned, as row numbers or as a 2-D array of outside vectors.
         targets: The rows to cover, shape (m, d), if they are not X's own.
         candidates: The only rows that may be picked, as row numbers or a mask.
         sample_weight: What each covered row counts for. An integer equals repeating the row,
             but a row of weight 0 can still be picked.
-        scores: Each row's quality or relevance, in any units; higher is better. `gains` and `value`
-            are then those of the mix.
-        query: A vector. Each row's similarity to it is that row's score.
+        scores: Each row's quality or relevance, where higher is better. Only their order counts.
+            `gains` and `value` stay those of coverage.
+        query: A vector. Each row's similarity to it is that row's score, and the most similar comes first.
         score_weight: From 0, which is pure coverage, to 1, which is the top k by score.
         costs: What each row costs, with `budget`.
         budget: The most that the picks may cost together.
@@ -113,6 +117,18 @@ def select(
         refine=refine,
         deadline=deadline(time_limit),
     )
+    if at_most not in (None, True, False):
+        raise TypeError(
+            f"at_most must be True, False or None, not {at_most!r}. The limit itself is k."
+        )
+    at_most = query is not None if at_most is None else at_most
+    if (
+        at_most and targets is None and getattr(X, "shape", X)[:1] in ((0,), [], ())
+    ):  # nothing was found
+        nothing = np.empty(0, np.int64)
+        return Selection(
+            nothing, np.empty(0), 0.0, nothing, nothing, np.empty(0), stop_reason=NONE_ALLOWED
+        )
     with running(memory, threads, progress, device, device_memory) as resources:
         resources.memory = reserve_copies(resources.memory, similarity, X, targets, given)
         problem = read_problem(
@@ -130,10 +146,10 @@ def select(
         if within_groups:
             check_square(X, problem, "within_groups")
         constraints = constraints_for(
-            problem, k, groups, caps, floors, costs, budget, problem.shares
+            problem, k, groups, caps, floors, costs, budget, problem.shares, at_most
         )
         if query is not None:
-            problem = with_query_scores(problem, read_query(query, X, problem), options)
+            problem = with_query_scores(problem, read_query(query, X, problem))
         if min_distance is not None:
             constraints = [*constraints, MinDistance.of(problem, min_distance)]
             constraints, resources = with_spacing(constraints, problem, resources)
@@ -144,7 +160,9 @@ def select(
             resources.suggest("" if approximate else _HINT)
         picks = solve(problem, constraints, options, resources)
         picks = replace(picks, exact=False) if approximate else picks
-        return finished(picks, problem, constraints, warn=not options.smallest_radius)
+        return finished(
+            picks, problem, constraints, warn=not options.smallest_radius and problem.scores is None
+        )
 
 
 def warmup() -> None:

@@ -9,7 +9,8 @@ from handful import __version__
 
 SIMILARITIES = (
     "euclidean, sqeuclidean, manhattan, chebyshev, haversine, cosine, squared-cosine, "
-    "weighted-squared-cosine, gaussian, exponential, precomputed, precomputed-distance"
+    "weighted-squared-cosine, gaussian, exponential, gower, tanimoto, jaccard, hamming, "
+    "precomputed, precomputed-distance"
 )
 
 
@@ -23,7 +24,7 @@ OBJECTIVES = {
     },
     "feature-based": {"concave": "sqrt (the default), log1p, or a number to cap each feature at"},
     "set-cover": {},
-    "dispersion": {},
+    "dispersion": {"start": "the first pick's row number, or farthest-pair as in Kennard-Stone"},
 }
 
 
@@ -81,19 +82,38 @@ def _share(text: str) -> float:
     return float(_size(text))
 
 
-def _per_group(text: str) -> int | str | dict[str, int] | None:
+def _per_group(text: str) -> float | str | dict[str, float] | None:
     word = text.strip().lower()
     try:
         if "=" in text:
             items = [item.rpartition("=") for item in text.split(",")]
-            if len(counts := {label.strip(): int(count) for label, _, count in items}) < len(items):
+            if len(counts := {label.strip(): _size(count) for label, _, count in items}) < len(
+                items
+            ):
                 raise argparse.ArgumentTypeError(f"{text!r} names a group twice")
             return counts
-        return None if word == "none" else word if word in ("proportional", "equal") else int(word)
-    except ValueError:
+        return (
+            None if word == "none" else word if word in ("proportional", "equal") else _size(word)
+        )
+    except argparse.ArgumentTypeError as error:
+        if "twice" in str(error):
+            raise
         raise argparse.ArgumentTypeError(
-            f"{text!r} is not a number, or a list such as a=3,b=5"
+            f"{text!r} is not a number, a share such as 10%, or a list such as a=3,b=5"
         ) from None
+
+
+def _column_weights(text: str) -> dict[str, float]:
+    items = [item.rpartition("=") for item in text.split(",")]
+    try:
+        weights = {name.strip(): float(weight) for name, _, weight in items if name.strip()}
+    except ValueError:
+        weights = {}
+    if len(weights) < len(items):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a list of different columns, such as a=2,b=0.5"
+        )
+    return weights
 
 
 def _delimiter(text: str) -> str:
@@ -152,15 +172,30 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         "--coverage",
         type=_share,
         metavar="SHARE",
-        help="stop once this share of the gap between one pick and all rows is closed",
+        help="stop once this share of the gap between one pick and all rows is closed; with --radius, "
+        "the share of the weight to cover",
     )
+    add(
+        "--at-most",
+        action=_Switch,
+        help="lower -k and floors to the rows that there are (default: with --query)",
+    )
+    add(
+        "--radius",
+        type=_number_or_name,
+        metavar="R",
+        help="cover the most within this distance (km for coordinates), or without -k all that can be; "
+        "smallest finds the least radius for -k picks",
+    )
+    add("--min-distance", type=float, metavar="D", help="keep the picks at least so far apart")
 
     add = command.add_argument_group("comparing rows").add_argument
     add(
         "--similarity",
         type=str.lower,
         metavar="NAME",
-        help=f"{SIMILARITIES} (default: haversine for degrees, cosine for text, else euclidean)",
+        help=f"{SIMILARITIES} (default: haversine for degrees, cosine for text, tanimoto for bit "
+        "strings, gower for a table with categories or gaps, else euclidean)",
     )
     add("--alpha", type=float, help="the exponential similarity's reach (default: from the data)")
     add("--p", type=float, help="its power: any positive number, or inf (default: 2)")
@@ -169,6 +204,12 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         choices=["auto", "none", "standard"],
         default="auto",
         help="auto standardises columns whose spreads differ more than tenfold",
+    )
+    add(
+        "--column-weights",
+        type=_column_weights,
+        metavar="A=2,B=0.5",
+        help="for gower; by default each has 1",
     )
     add("--text", metavar="COL", help="embed this column of text, and compare by that")
     add(
@@ -182,6 +223,20 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         help="take the features from this file, which has a row for each of FILE's",
     )
 
+    add = command.add_argument_group(
+        "travel times (an empty cell, or inf, means no route)"
+    ).add_argument
+    add(
+        "--pairs",
+        metavar="SITE,PLACE,DISTANCE",
+        help="the columns of a file with a line for each pair",
+    )
+    add(
+        "--transpose",
+        action="store_true",
+        help="a precomputed matrix has places down and sites across",
+    )
+
     add = command.add_argument_group("groups").add_argument
     add("--group", metavar="COL", help="the column of group labels")
     add(
@@ -189,9 +244,14 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         type=_per_group,
         default="proportional",
         metavar="N",
-        help="the most picks from a group: N, a=3,b=5, equal, none or proportional (the default)",
+        help="the most picks from a group: N, 30%% of -k, a=3,b=5, equal, none or proportional (the default)",
     )
-    add("--floor", type=_per_group, metavar="N", help="the fewest picks from a group: N or a=3,b=5")
+    add(
+        "--floor",
+        type=_per_group,
+        metavar="N",
+        help="the fewest picks from a group: N, 10%% of -k, or a=3,b=5",
+    )
     add("--within-groups", action="store_true", help="cover a row only by picks of its own group")
 
     add = command.add_argument_group("what counts").add_argument
@@ -201,7 +261,8 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         "--given",
         action="append",
         metavar="ROWS",
-        help="rows already owned: a yes/no column, numbers such as 0,5,7, or a file; repeats add up",
+        help="rows already owned: a yes/no column, numbers such as 0,5,7, sites' names, or a file; "
+        "repeats add up",
     )
     add(
         "--candidates",
@@ -209,7 +270,11 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         metavar="ROWS",
         help="the only rows that may be picked: a yes/no column, or row numbers",
     )
-    add("--targets", metavar="FILE", help="cover this file's rows in place of FILE's own")
+    add(
+        "--targets",
+        metavar="FILE",
+        help="cover this file's rows in place of FILE's own; with a matrix, it has the places' weights",
+    )
     add("--score", metavar="COL", help="each row's quality or relevance")
     add(
         "--query",

@@ -5,10 +5,19 @@ from argparse import Namespace
 
 import numpy as np
 
-from handful.command.tables.features import Features, choose_features, coordinate_pairs
+from handful.command.tables.features import (
+    Features,
+    are_axes,
+    choose_features,
+    coordinate_pairs,
+    describe,
+)
 from handful.command.tables.matrix import has_row_labels
+from handful.command.tables.mixed import settle_mixed
+from handful.command.tables.shards import Shards
 from handful.command.tables.table import Table, listed
 
+OF_BITS, OF_AMOUNTS = ("tanimoto", "jaccard", "hamming"), ("feature-based", "set-cover")
 ROLES = ("id", "group", "weight", "score", "cost", "given", "candidates")
 
 
@@ -37,7 +46,8 @@ def _named(table: Table, lists: list[str] | None) -> list[int]:
 
 
 def settle_features(table: Table, arguments: Namespace, is_matrix: bool) -> Features:
-    """The features of the first file."""
+    """The features of the first file. A folder's columns are judged by its first shard."""
+    whole, table = table, table.head
     if text := vars(arguments).get("text"):
         return Features([table.find(text)], "text")
     named, set_aside = _named(table, arguments.columns), role_columns(table, arguments)
@@ -47,10 +57,34 @@ def settle_features(table: Table, arguments: Namespace, is_matrix: bool) -> Feat
             has_row_labels(table, set_aside) if arguments.labels is None else arguments.labels
         )
         set_aside = {0: "the rows' names"} | set_aside if labelled else set_aside
-    features = choose_features(table, named, set_aside, is_matrix)
-    if features.kind == "numbers" and not is_matrix:
+    similarity = vars(arguments).get("similarity")
+    features = choose_features(table, named, set_aside, is_matrix, similarity in OF_BITS)
+    if features.kind == "numbers" and not is_matrix and similarity != "gower":
         _settle_coordinates(table, features, arguments)
+    if features.kind == "numbers" and (
+        similarity == "gower" or _may_be_mixed(table, features, arguments)
+    ):
+        always = similarity == "gower" or arguments.column_weights is not None
+        always = always or (
+            isinstance(whole, Shards)
+            and bool(features.columns and whole.features(features.columns)[1])
+        )
+        settle_mixed(table, features, bool(named), bool(arguments.group), always)
+    if not features.columns:
+        raise ValueError(
+            f"{table.source} has no column of measurements ({describe(table, features.skipped)}). "
+            "Name some with --columns, or a column of text with --text."
+        )
     return features
+
+
+def _may_be_mixed(table: Table, features: Features, arguments: Namespace) -> bool:
+    """Whether nothing asks for numbers alone: no option does, and the numbers are not lone coordinates."""
+    if arguments.command != "select" or arguments.similarity or arguments.scale != "auto":
+        return False
+    if arguments.alpha is not None or arguments.p is not None or arguments.objective in OF_AMOUNTS:
+        return False
+    return bool(arguments.column_weights) or not are_axes(table, features.columns)
 
 
 def _settle_coordinates(table: Table, features: Features, arguments: Namespace) -> None:
@@ -64,11 +98,7 @@ def _settle_coordinates(table: Table, features: Features, arguments: Namespace) 
             is_settled = (
                 any(map(option, ("similarity", "alpha", "p"))) or option("scale") == "standard"
             )
-            if (
-                pairs
-                and not is_settled
-                and option("objective") not in ("feature-based", "set-cover")
-            ):
+            if pairs and not is_settled and option("objective") not in OF_AMOUNTS:
                 raise ValueError(_two_readings(table, features, pairs, arguments))
             return
     if len(pairs) > 1 and len(features.columns) > 2:
@@ -76,8 +106,9 @@ def _settle_coordinates(table: Table, features: Features, arguments: Namespace) 
             f"{table.source} has several latitudes or longitudes. Name one pair with --columns."
         )
     if pairs:
-        if others := [table.names[j] for j in features.columns if j not in pairs[0]]:
-            features.skipped["beside the coordinates"] = others
+        features.skipped |= {
+            j: "beside the coordinates" for j in features.columns if j not in pairs[0]
+        }
         features.columns, features.kind = list(pairs[0]), "degrees"
 
 

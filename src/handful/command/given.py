@@ -3,8 +3,10 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from handful.command.loading import Loaded, Loader
+from handful.command.tables.categories import holds_dates
 from handful.command.tables.features import feature_array, holds_vectors
 from handful.command.tables.spelling import is_text
 from handful.command.tables.table import Table
@@ -21,6 +23,10 @@ def given_and_candidates(loader: Loader, data: Loaded) -> tuple[Array | None, Ar
                     f"--given {text!r} is not a column, a list of row numbers or a file."
                 )
             if (own := _earlier_picks(table := loader.read(text), data, loader)) is None:
+                if loader.is_matrix:
+                    raise ValueError(
+                        f"{text} is not an earlier output. With a matrix, --given takes its own sites."
+                    )
                 outside.append(loader.load(table, may_stay_sharded=False).X)
                 continue
         rows = np.union1d(rows, own)
@@ -31,11 +37,17 @@ def given_and_candidates(loader: Loader, data: Loaded) -> tuple[Array | None, Ar
     if not outside:
         return rows if len(rows) else None, candidates
     if len(rows):  # they join the vectors, and still may not be picked
-        outside.append(np.asarray(data.X[rows]))
+        outside.append(data.take(rows))
         candidates = np.setdiff1d(
             np.arange(len(data.rows)) if candidates is None else candidates, rows
         )
-    return np.concatenate(outside), candidates
+    is_mixed = isinstance(data.X, pa.Table)
+    joined = (
+        pa.concat_tables(outside, promote_options="permissive")
+        if is_mixed
+        else np.concatenate(outside)
+    )
+    return joined, candidates
 
 
 def _earlier_picks(earlier: Table, data: Loaded, loader: Loader) -> Array | None:
@@ -47,7 +59,7 @@ def _earlier_picks(earlier: Table, data: Loaded, loader: Loader) -> Array | None
         difference = "it has no such rows"
     else:
         # With --vectors the file has no features, so its text has to show that the rows are the same.
-        names = loader.names
+        names = loader.names if data.names is None else [table.names[data.names]]
         if loader.option("vectors"):
             names = [
                 name
@@ -73,12 +85,18 @@ def _same_cells(table: Table, rows: Array, earlier: Table, name: str) -> bool:
         return False
     own = Table(table.source, [name], [table.column(j := table.find(name), rows)], decimal=".")
     theirs = earlier.find(name)
+    if not pa.types.is_nested(own.column(0).type) and own.prose(0) == earlier.prose(theirs):
+        return True
     if holds_vectors(own.column(0)):
         ours, others = feature_array(own, [0])[0], feature_array(earlier, [theirs])[0]
     elif (numbers := table.numbers(j)) and (other := earlier.numbers(theirs)):
         ours, others = numbers.values[rows], other.values
+    elif holds_dates(table, j) and holds_dates(earlier, theirs):
+        return True  # each format spells them in its own way
     else:
-        return own.prose(0) == earlier.prose(theirs)
+        return [cell.casefold() for cell in own.prose(0)] == [
+            cell.casefold() for cell in earlier.prose(theirs)
+        ]
     # A float32's digits, or a spreadsheet's, may have been cut on the way.
     return ours.shape == others.shape and np.allclose(
         ours, others, rtol=1e-6, atol=0, equal_nan=True

@@ -1,5 +1,6 @@
 """From files to rows of features. The first file settles the columns and scaling for any others."""
 
+import csv
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,14 +10,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from handful.command.columns import settle_features
+from handful.command.columns import OF_AMOUNTS, OF_BITS, settle_features
+from handful.command.tables.categories import packed_bits
 from handful.command.tables.embedding import DEFAULT_MODEL, Embedder
 from handful.command.tables.features import (
     choose_features,
-    describe_skipped,
+    describe,
     feature_array,
     standard_scale,
 )
+from handful.command.tables.mixed import NUMBERS, mixed_rows
 from handful.command.tables.reading import read_table
 from handful.command.tables.shards import Shards
 from handful.command.tables.table import Dialect, Table, listed
@@ -36,14 +39,19 @@ class Loaded:
 
     table: Table
     rows: Array  # the table's row for each row of X
-    X: Array
+    X: Any  # an array; or an Arrow table, of mixed columns
+    names: int | None = None  # the column that names a matrix's sites or places
+
+    def take(self, rows: Array) -> Any:
+        """Some rows of X."""
+        return self.X.take(rows) if isinstance(self.X, pa.Table) else np.asarray(self.X[rows])
 
     def values(self, name: str | None) -> Array | None:
         """A numeric column, for the usable rows."""
         return None if name is None else self.table.values(self.table.find(name))[self.rows]
 
     def chosen(self, rows: str) -> Array | None:
-        """The rows of X that a yes/no column or a list of row numbers names; None if it is neither."""
+        """The rows of X that a yes/no column, row numbers or sites' names say, or else None."""
         table = self.table
         if table.matrix is None and table.matches(rows):
             answers = [text.lower() for text in table.texts(table.find(rows))]
@@ -54,7 +62,11 @@ class Loaded:
                 )
             return np.flatnonzero(np.isin(answers, list(_YES))[self.rows])
         if not all(part.strip().isdecimal() for part in rows.split(",")):
-            return None
+            if self.names is None:
+                return None
+            names = np.array(table.texts(self.names), object)[self.rows]
+            asked = [rows] if rows in names else [part.strip() for part in rows.split(",")]
+            return np.flatnonzero(np.isin(names, asked)) if np.isin(asked, names).all() else None
         numbers = [int(part) for part in rows.split(",")]
         if max(numbers) >= len(table):
             raise ValueError(
@@ -71,7 +83,10 @@ class Loader:
         self.arguments = arguments
         self.is_matrix = (self.option("similarity") or "").startswith("precomputed")
         self.said = {name: value for name in _DIALECT if (value := self.option(name)) is not None}
-        self.dialect, self.unused = Dialect(**self.said, is_matrix=self.is_matrix), set(self.said)
+        self.dialect, self.unused = (
+            Dialect(**self.said, is_matrix=self.is_matrix and not self.option("pairs")),
+            set(self.said),
+        )
         limit = self.option("memory")
         self.memory = Ledger(
             limit and checks.memory(limit), spelling="--memory {}"
@@ -80,7 +95,7 @@ class Loader:
         self.embed = Embedder(
             self.option("model") or DEFAULT_MODEL, shown, self.option("device") or "cpu"
         )
-        self.is_amounts = self.option("objective") in ("feature-based", "set-cover")
+        self.is_amounts = self.option("objective") in OF_AMOUNTS
         self.notes: list[str] = []
         self.omissions: list[str] = []  # the notes on what was left out
         self.names: list[str] = []  # of the feature columns, once the first file is read
@@ -106,18 +121,20 @@ class Loader:
                 f"--{min(self.unused)} does not apply to a file of this kind. Leave it out."
             )
 
-    def _settle_features(self, table: Table) -> None:
+    def settle_features(self, table: Table) -> None:
         self.features = features = settle_features(table, self.arguments, self.is_matrix)
         self.names, self.from_array = (
             [table.names[j] for j in features.columns],
             table.matrix is not None,
         )
         used = f"{len(self.names)} of the array" if self.from_array else listed(self.names)
-        self.notes.append(f"Columns used: {used}.")
+        if features.kind == "mixed":
+            used = describe(table, {j: f"as {how}" for j, how in features.treated.items()})
+        self.notes.append(f"Columns used{' ' if features.treated else ': '}{used}.")
         if features.kind == "text" and not self.option("model"):
             self.notes.append("The default model is for English; --model takes another.")
         if features.skipped:
-            note = f"Columns skipped ({describe_skipped(features)})."
+            note = f"Columns skipped ({describe(table, features.skipped)})."
             (self._note_omission if features.guessed else self.notes.append)(note)
 
     def _columns_like_the_first(self, table: Table) -> list[int]:
@@ -136,6 +153,12 @@ class Loader:
         copies = 4 if table.originals else 2  # with the numbers read from it, and any Python values
         self.memory = self.memory.reserve(copies * sum(column.nbytes for column in table.cells))
         return table
+
+    def introduce(self, table: Table) -> None:
+        """Note how a file was read."""
+        self.notes += [f"{Path(table.source).name}: {len(table):,} rows. {' '.join(table.notes)}"]
+        for note in table.left_out:
+            self._note_omission(note)
 
     def _leave_out_totals(self, table: Table) -> None:
         table.totals, last_says_so = total_rows(table)
@@ -162,22 +185,30 @@ class Loader:
                 f"{vectors} has {len(described):,} rows, and {table.source} has {len(table):,}. "
                 "They must match."
             )
-        self.notes += [f"{Path(table.source).name}: {len(table):,} rows. {' '.join(table.notes)}"]
-        for note in table.left_out:
-            self._note_omission(note)
-        if table.all_text and not (vectors or self.is_matrix or self.option("text")):
+        self.introduce(table)
+        if table.all_text and not (vectors or self.option("text")):
             self._leave_out_totals(table)
         for role in ("id", "group") if first else ():
             if self.option(role):
                 table.find(self.option(role))
         if first:
-            self._settle_features(described.head)
+            self.settle_features(described)
         columns = self.features.columns if first else self._columns_like_the_first(described.head)
 
         X: Any
         if self.features.kind == "text":
             X = np.array(described.prose(columns[0]), object)
             gaps = {self.names[0]: X == ""}
+        elif self.features.kind == "mixed":
+            X, is_empty = mixed_rows(
+                described, columns, self.names, list(self.features.treated.values())
+            )
+            if first and self.option("group"):  # so that no group vanishes
+                is_empty &= self._without_group(table)
+            gaps = {"every feature": is_empty}
+        elif self.features.kind == "bits":
+            X, is_empty = packed_bits(described, columns[0])
+            gaps = {self.names[0]: is_empty}
         elif isinstance(described, Shards):
             X, gaps = described.features(columns)
         else:
@@ -194,7 +225,8 @@ class Loader:
         if not stays_sharded and (table.matrix is None or is_dask(X) or len(rows) < len(table)):
             self._afford(2 * X.nbytes, len(rows))
             self.memory = self.memory.reserve(X.nbytes)
-        X = X if len(rows) == len(table) else X[rows]
+        if len(rows) < len(table):
+            X = X.take(rows) if isinstance(X, pa.Table) else X[rows]
         if is_dask(X):
             from handful.runtime import cluster
 
@@ -227,7 +259,7 @@ class Loader:
                 for name, gap in sorted(gaps.items(), key=lambda item: -item[1].sum())
             ]
         )
-        if not len(rows) or self.is_matrix:
+        if not len(rows):
             raise ValueError(
                 f"{table.source} has no usable rows: values are missing in {blame}. "
                 "Fill them, or leave columns out with --exclude."
@@ -247,21 +279,33 @@ class Loader:
             self.features.kind == "degrees"
             and not (similarity or self.option("alpha") or self.option("p"))
         )
-        if scale == "standard" and (on_globe or self.is_matrix):
+        is_fixed = (
+            on_globe or similarity in ("gower", *OF_BITS) or self.features.kind in ("mixed", "bits")
+        )
+        if scale == "standard" and is_fixed:
             raise ValueError(
-                f"--scale standard does not go with {similarity or 'haversine'}. "
+                f"--scale standard does not go with {similarity or ('haversine' if on_globe else 'bits')}. "
                 "Drop it, or choose another --similarity."
             )
+        # A distance that the user gives is in the file's own units.
+        is_fixed |= (
+            isinstance(self.option("radius"), float) or self.option("min_distance") is not None
+        )
         if scale == "standard" or (
-            scale == "auto"
-            and self.features.kind != "embedding"
-            and not on_globe
-            and not self.is_matrix
+            scale == "auto" and self.features.kind != "embedding" and not is_fixed
         ):
             self.scale = standard_scale(X, always=scale == "standard")
         if self.scale:
             why = ", since their spreads differ more than tenfold" if scale == "auto" else ""
             self.notes.append(f"Standardised the columns{why}.")
+
+    def measurements(self) -> list[int]:
+        """The first file's features that are numbers."""
+        if self.features.kind == "bits" or self.option("transpose"):
+            return []
+        return [
+            j for j in self.features.columns if self.features.treated.get(j, NUMBERS) == NUMBERS
+        ]
 
     def scaled(self, X: Array) -> Array:
         """Rows in the first file's scaling."""
@@ -269,8 +313,20 @@ class Loader:
             return (X - self.scale[0]) / self.scale[1]
         return X
 
-    def query(self, text: str) -> Array:
+    def query(self, text: str) -> Any:
         """A query as a row of features."""
+        if self.features.kind == "bits":
+            return text.strip()
+        if self.features.kind == "mixed":
+            cells = next(csv.reader([text], skipinitialspace=True))
+            if len(cells) != len(self.names):
+                raise ValueError(
+                    f"--query needs a cell for each of {listed(self.names)}, between commas."
+                )
+            row = Table("--query", self.names, [pa.array([cell]) for cell in cells], decimal=".")
+            return mixed_rows(
+                row, list(range(len(cells))), self.names, list(self.features.treated.values())
+            )[0]
         if self.features.kind == "text":
             return self.embed([text])[0]
         try:

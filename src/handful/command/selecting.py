@@ -16,7 +16,9 @@ from handful.command.columns import role_columns
 from handful.command.job import Job, check_choices
 from handful.command.loading import Loaded, Loader
 from handful.command.report import write_report
+from handful.command.summary import findings
 from handful.command.tables import shards, writing
+from handful.command.travel import load_matrix
 from handful.figures import new_axes
 from handful.figures.picks import name_axes, plot
 from handful.inputs import checks
@@ -45,16 +47,18 @@ def _inputs(arguments: Namespace) -> list[Path]:
 
 def _select(arguments: Namespace) -> None:
     loader = Loader(arguments)
-    own_weight = None if arguments.targets else arguments.weight
-    needed = (own_weight, arguments.score, arguments.cost)
-    covered = data = loader.load(loader.read(arguments.file), needed, arguments.vectors)
-    if arguments.targets:
-        covered = loader.load(loader.read(arguments.targets), (arguments.weight,))
+    if loader.is_matrix:
+        data, covered = load_matrix(loader)
+    else:
+        needed = (None if arguments.targets else arguments.weight, arguments.score, arguments.cost)
+        covered = data = loader.load(loader.read(arguments.file), needed, arguments.vectors)
+        if arguments.targets:
+            covered = loader.load(loader.read(arguments.targets), (arguments.weight,))
     _check_outputs_fit(arguments, loader, data, covered)
     job = Job(arguments, loader, data, covered)
     picks, sentence = job.select()
 
-    summary, comparison = [*loader.notes, sentence], None
+    summary, comparison = [*loader.notes, sentence, *findings(job, picks)], None
     proof = [str(job.certify(picks))] if arguments.certify else []
     summary += proof
     if len(picks) and (arguments.report or not arguments.quiet):
@@ -84,12 +88,18 @@ def _check_outputs_fit(arguments: Namespace, loader: Loader, data: Loaded, cover
     """Refuse, before the search, a file that its format could not hold."""
     table = data.table
     if arguments.assignments:
-        rows = data.X.shape[1] if loader.is_matrix else len(covered.table)
         writing.check_fits(
-            arguments.assignments, rows, table, role_columns(table, arguments, ("id",))
+            arguments.assignments,
+            len(covered.table),
+            table,
+            role_columns(table, arguments, ("id",)),
         )
     if arguments.output:
-        k = checks.size(arguments.k, len(data.rows)) if arguments.k else 0
+        k = (
+            min(checks.size(arguments.k, len(data.rows), True), len(data.rows))
+            if arguments.k
+            else 0
+        )
         writing.check_fits(arguments.output, k, table, range(len(table.names) - table.nested))
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -112,6 +122,26 @@ def _check_options(arguments: Namespace) -> None:
     if arguments.text and (arguments.columns or arguments.exclude or arguments.vectors):
         raise ValueError(
             "--text makes the features, so it does not go with --columns, --exclude or --vectors."
+        )
+    if arguments.pairs:
+        if arguments.similarity not in (None, "precomputed-distance"):
+            raise ValueError(
+                f"--pairs reads distances, so it does not go with --similarity {arguments.similarity}."
+            )
+        arguments.similarity = "precomputed-distance"
+    is_matrix = (arguments.similarity or "").startswith("precomputed")
+    if arguments.transpose and not is_matrix:
+        raise ValueError(
+            "--transpose needs a matrix: pass --similarity precomputed-distance or precomputed."
+        )
+    unused = ["text", "vectors", "query"] * is_matrix + ["transpose", "columns", "exclude"] * bool(
+        arguments.pairs
+    )
+    for name in [name for name in unused if getattr(arguments, name)] + ["scale"] * (
+        is_matrix and arguments.scale == "standard"
+    ):
+        raise ValueError(
+            f"--{name} does not go with {'--pairs' if arguments.pairs else 'a precomputed matrix'}."
         )
     inputs = _inputs(arguments)
     folders = [path for path in inputs if path.is_dir()]
@@ -145,8 +175,14 @@ def _check_options(arguments: Namespace) -> None:
 def _write_picks(loader: Loader, data: Loaded, picks: Selection, path: Path | None) -> None:
     rows = data.rows[picks.indices]
     own = {"handful_row": rows, "handful_gain": picks.gains, "handful_weight": picks.weights}
+    if loader.option("objective") == "dispersion":
+        own["handful_spacing"] = (
+            None
+            if picks.spacing is None
+            else np.where(picks.spacing < np.inf, picks.spacing, np.nan)
+        )
     columns = [
-        (name, pa.nulls(len(rows)) if values is None else pa.array(values))
+        (name, pa.nulls(len(rows)) if values is None else pa.array(values, from_pandas=True))
         for name, values in own.items()
     ]
     table, extension = data.table, path.suffix.lower() if path else ".csv"
@@ -154,7 +190,7 @@ def _write_picks(loader: Loader, data: Loaded, picks: Selection, path: Path | No
         writing.write(columns, path, [table.records[row] for row in rows.tolist()])
         return
     measurements = set(role_columns(table, loader.arguments, ("weight", "score", "cost")))
-    measurements |= set() if loader.option("vectors") else set(loader.features.columns)
+    measurements |= set() if loader.option("vectors") else set(loader.measurements())
     labels = role_columns(table, loader.arguments, ("id", "group"))
     for name, cells in writing.columns_of(table, rows, extension, measurements, labels):
         columns.append((name + "_" * (name in own), cells))
@@ -176,11 +212,10 @@ def _assignments(
     """A line for every row of the file. A row that was left out, or has no pick, has empty cells."""
     assert picks.labels is not None and picks.similarities is not None
     total, rows = len(covered.table), covered.rows
-    if len(picks.labels) != len(rows):  # the columns of a precomputed matrix
-        total, rows, id_column = len(picks.labels), np.arange(len(picks.labels)), None
     pick, similarity = np.full(total, -1), np.full(total, np.nan)
     pick[rows] = np.append(data.rows[picks.indices], -1)[picks.labels]
     similarity[rows] = picks.similarities if picks.distances is None else picks.distances
+    similarity[similarity == np.inf] = np.nan  # there is no route
     pick_rows = pa.array(pick, mask=pick < 0)
     columns = [
         ("handful_row", pa.array(np.arange(total))),
@@ -190,11 +225,15 @@ def _assignments(
             pa.array(similarity, from_pandas=True),
         ),
     ]
-    if id_column:
-        j = data.table.find(id_column)
+    if covered.X is None and covered.names is not None:  # a matrix's places
+        columns.append((covered.table.names[covered.names], covered.table.column(covered.names)))
+    if id_column or (covered.X is None and data.names is not None):
+        j = data.table.find(id_column) if id_column else data.names or 0
         columns += [
             (data.table.names[j], covered.table.column(own))
-            for own in covered.table.matches(id_column)
+            for own in (
+                covered.table.matches(id_column) if id_column and covered.X is not None else ()
+            )
         ]
         columns.append(
             (f"handful_pick_{data.table.names[j]}", data.table.column(j).take(pick_rows))
@@ -210,8 +249,9 @@ def _draw(
     if degrees:
         tall, wide = np.ptp(np.asarray(data.X), axis=0) + 1e-9
         height = min(height, max(5.0, 2 + 9.5 * tall / wide))
-    ax = plot(data.X[:, order], picks, groups, new_axes(height=height))
-    if data.X.shape[1] == len(loader.names) == 2:
+    X = data.X
+    ax = plot(X[:, order], picks, groups, new_axes(height=height))
+    if X.shape[1] == len(loader.names) == 2:
         name_axes(
             ax, [name + " (standardised)" * bool(loader.scale) for name in loader.names[order]]
         )

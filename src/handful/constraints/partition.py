@@ -1,5 +1,6 @@
 """The partition matroid: at most kᵢ picks from block Vᵢ, and optionally at least some."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ from handful.inputs import checks
 from handful.inputs.arrays import Array
 from handful.inputs.labels import check_order, group_codes, index_of, plain_label
 
-PerGroup: TypeAlias = int | Mapping[Any, int]
+PerGroup: TypeAlias = float | Mapping[Any, float]
 SPLITS = ("proportional", "equal")
 
 
@@ -23,10 +24,12 @@ class Partition(Constraint):
         caps: The most picks from a group: one integer for all, or a mapping with every label. A cap
             may exceed its group's size. "proportional" and "equal" split `k`: each group gets its
             share rounded down or up, as gain decides, and hands on what it cannot use. None sets
-            no cap.
+            no cap. A float is a share of `k`, rounded down but not to 0.
         floors: The fewest picks from a group: one integer for all, or a mapping with some labels.
+            A float is a share of `k`, rounded up.
         k: The most picks in all: a count, or a share of the rows.
         sample_weight: What each row counts for in a proportional split; 1 by default.
+        at_most: Whether `k` and the floors shrink to the rows that there are, in place of an error.
     """
 
     def __init__(
@@ -37,10 +40,11 @@ class Partition(Constraint):
         floors: PerGroup | None = None,
         k: float | None = None,
         sample_weight: Any = None,
+        at_most: bool = False,
     ) -> None:
         self.labels, self.codes = group_codes(groups, "groups")
-        self.index = index_of(groups)
-        self.k = None if k is None else checks.size(k, len(self.codes))
+        self.index, self.at_most = index_of(groups), at_most
+        self.k = None if k is None else checks.size(k, len(self.codes), at_most)
         self.floors = self._per_group(0 if floors is None else floors, "floors", default=0)
         self.caps = np.full(len(self.labels), len(self.codes))
         self.shares: Array | None = None
@@ -70,7 +74,7 @@ class Partition(Constraint):
 
     def _per_group(self, numbers: Any, name: str, default: int | None) -> Array:
         if not hasattr(numbers, "items"):
-            return np.full(len(self.labels), min(checks.whole(numbers, name), checks.MOST_ROWS))
+            return np.full(len(self.labels), self._count(numbers, name))
         by_label = {plain_label(label): plain_label(number) for label, number in numbers.items()}
         if default is None and (
             missing := [label for label in self.labels if label not in by_label]
@@ -81,17 +85,33 @@ class Partition(Constraint):
                 "Give it one; 0 leaves it out."
             )
         known = set(self.labels)
-        if default == 0 and (
-            unknown := [label for label in by_label if label not in known and by_label[label]]
+        if (
+            default == 0
+            and not self.at_most
+            and (unknown := [label for label in by_label if label not in known and by_label[label]])
         ):
             raise ValueError(
                 f"{name} asks for picks from the group {unknown[0]!r}, and no row has that label."
             )
-        given = (
-            checks.whole(by_label.get(label, default), f"{name}[{label!r}]")
-            for label in self.labels
+        counts = [
+            self._count(by_label.get(label, default), f"{name}[{label!r}]") for label in self.labels
+        ]
+        return np.array(counts, np.int64)
+
+    def _count(self, number: Any, name: str) -> int:
+        """A number of picks, from a whole number or a share of k."""
+        if not isinstance(number, float | np.floating) or not 0 <= number <= 1:
+            return min(checks.whole(number, name), checks.MOST_ROWS)
+        if self.k is None:
+            raise ValueError(
+                f"{name} is {number}, which is a share of k. Give k, or a whole number."
+            )
+        picks = round(float(number) * self.k, 6)
+        return (
+            math.ceil(picks)
+            if name.startswith("floors")
+            else max(math.floor(picks), int(number > 0))
         )
-        return np.array([min(number, checks.MOST_ROWS) for number in given], np.int64)
 
     def settled(self, eligible: Array, at_least_one: bool = False) -> GroupLimits:
         """The limits in numbers. `at_least_one` gives a floor of 1 to each group that has a row."""
@@ -101,16 +121,19 @@ class Partition(Constraint):
                 "Give one for each."
             )
         sizes = np.bincount(self.codes[eligible], minlength=len(self.labels))
+        asked = np.minimum(self.floors, sizes) if self.at_most else self.floors
         for limit, what in ((sizes, "only {} rows to pick from"), (self.caps, "a cap of {}")):
-            if len(short := np.flatnonzero(self.floors > limit)):
+            if len(short := np.flatnonzero(asked > limit)):
                 group = short[0]
                 raise ValueError(
                     f"floors asks for {self.floors[group]} picks from the group "
                     f"{self.labels[group]!r}, which has "
                     f"{what.format(limit[group])}. "
                     "Lower its floor; a mapping gives each group its own."
+                    + f" {checks.AT_MOST}"
+                    * (limit is sizes)
                 )
-        required = np.maximum(self.floors, at_least_one & (sizes > 0))
+        required = np.maximum(asked, at_least_one & (sizes > 0))
         floors, caps = required, np.minimum(sizes, self.caps)
         if self.k is None:
             return GroupLimits(Quotas(self.codes, floors, caps, int(caps.sum())), required, None)
@@ -120,9 +143,9 @@ class Partition(Constraint):
                 "picks, "
                 f"and k is {self.k:,}. Raise k to at least {needed:,}, or lower the floors."
             )
-        if self.k > sizes.sum():
+        if self.k > sizes.sum() and not self.at_most:
             raise ValueError(
-                f"k is {self.k}, and there are only {sizes.sum():,} rows to pick from."
+                f"k is {self.k}, and there are only {sizes.sum():,} rows to pick from. {checks.AT_MOST}"
             )
         if self.shares is None:
             caps = np.minimum(caps, self.k - needed + floors)

@@ -36,6 +36,14 @@ class Chooser(ABC):
         """Forget every bound, and which rows were not allowed."""
 
     @abstractmethod
+    def reconsider(self) -> None:
+        """Note that the ranking now thinks less of the row that `best` has just returned."""
+
+    @abstractmethod
+    def loss_of(self, target: int) -> float:
+        """One target's present loss."""
+
+    @abstractmethod
     def gains(self, rows: Array) -> Array:
         """The deciding gain of each of these rows."""
 

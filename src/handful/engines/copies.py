@@ -120,6 +120,12 @@ class _MergedTargets(Chooser):
     def restart_search(self) -> None:
         self.engine.restart_search()
 
+    def reconsider(self) -> None:
+        self.engine.reconsider()
+
+    def loss_of(self, target: int) -> float:
+        return self.engine.loss_of(self.target_kind.item(target))
+
     def gains(self, rows: Array) -> Array:
         return self.engine.gains(rows)
 

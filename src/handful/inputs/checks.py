@@ -11,6 +11,7 @@ from handful.inputs.arrays import CHUNK_BYTES, Array, chunks, is_dask, is_sparse
 
 LARGEST, SMALLEST = 1e100, 1e-100  # past these, sums of squares leave the range of float64
 MOST_ROWS = 2**30
+AT_MOST = "To take as many as there are, pass at_most=True, or --at-most."
 _CELLS_AT_ONCE = 1 << 13
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
@@ -369,14 +370,14 @@ def positive(value: Any, name: str, *, or_zero: bool = False) -> float:
     return float(value)
 
 
-def size(k: Any, rows: int) -> int:
-    """A number of picks, from a count or a share of the rows."""
+def size(k: Any, rows: int, at_most: bool = False) -> int:
+    """A number of picks, from a count or a share of the rows. `at_most` lets it exceed them."""
     if isinstance(k, bool) or not isinstance(k, numbers.Real):
         raise TypeError(f"k must be a whole number of rows or a share in (0, 1], not {k!r}.")
     if isinstance(k, numbers.Integral):
-        if whole(k, "k") > rows:
-            raise ValueError(f"k is {k}, and there are only {rows:,} rows to pick from.")
-        return int(k)
+        if whole(k, "k") > rows and not at_most:
+            raise ValueError(f"k is {k}, and there are only {rows:,} rows to pick from. {AT_MOST}")
+        return min(int(k), MOST_ROWS)
     if not 0 < float(k) <= 1:
         raise ValueError(
             f"k is {k}. A float is a share of the rows, in (0, 1]; for a count, pass an int."

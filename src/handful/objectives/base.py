@@ -163,19 +163,6 @@ class Objective(ABC):
     __rmul__ = __mul__
 
 
-def with_scores(f: Objective, ranking: Ranking) -> Objective:
-    """The objective whose gains this ranking of f's gains ranks by."""
-    return ranking.factor * f + Modular(ranking.score) if len(ranking.score) else f
-
-
-def add_scores(picks: Selection, factor: float, scores: Array) -> Selection:
-    """The result under factor · f + Modular(scores), from that under f."""
-    own = scores[picks.indices]
-    return replace(
-        picks, gains=factor * picks.gains + own, value=factor * picks.value + math.fsum(own)
-    )
-
-
 def as_objective(f: object) -> Objective:
     """f, if it is an objective."""
     if not isinstance(f, Objective):
@@ -335,7 +322,9 @@ class _Scored(State):
 
     def selection(self, indices: Array, gains: Array) -> Selection:
         own = self.state.selection(indices, np.array(self.own_gains, float))
-        return add_scores(own, self.factor, self.scores)
+        scores = self.scores[indices]
+        value = self.factor * own.value + math.fsum(scores)
+        return replace(own, gains=self.factor * own.gains + scores, value=value)
 
     def share_covered(self) -> float:
         return self.state.share_covered()

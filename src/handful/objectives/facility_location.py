@@ -131,10 +131,18 @@ class FacilityLocation(Objective):
     def upper_limit(self) -> float:
         return self._constant * float(self.problem.weight.sum()) if self._constant else math.inf
 
+    @property
+    def opens_uncovered(self) -> bool:
+        """Whether nothing is covered at the start, so that every first gain is mostly a constant."""
+        problem = self.problem
+        return self.space.scale.uncovered == np.inf and not (
+            problem.is_clipped or problem.has_given
+        )
+
     def from_baseline(self) -> "FacilityLocation":
         """With each target covered from the start as well as a row at random would cover it."""
         problem = self.problem
-        if self.space.scale.uncovered < np.inf or problem.is_clipped or problem.has_given:
+        if not self.opens_uncovered:
             return self
         rows = problem.candidates[
             scattered(min(16, len(problem.candidates)), len(problem.candidates))

@@ -16,6 +16,7 @@ _NEEDS = {
     "budget": ("costs",),
     "score_weight": ("scores", "query"),
     "time_limit": ("refine", "certify"),
+    "at_most": ("k", "floors", "query"),
     "epsilon": ("optimizer",),
     "device_memory": ("device",),
 }
@@ -36,7 +37,7 @@ _CONFLICTS = {
     "within_groups": ("targets", "certify"),
     "query": ("scores",),
 }
-_SWITCHES = ("approximate", "certify", "refine", "stop_at_zero", "within_groups")
+_SWITCHES = ("approximate", "at_most", "certify", "refine", "stop_at_zero", "within_groups")
 _DEFAULTS = {"caps": "proportional", "score_weight": 0.5, "optimizer": "lazy", "epsilon": 0.01}
 
 
@@ -56,10 +57,6 @@ def check_combination(arguments: dict[str, object], spell: Callable[[str], str] 
     chosen = {name for name, value in arguments.items() if is_set(name, value)}
     if isinstance(arguments.get("radius"), str):
         chosen.add(_SMALLEST)
-    if {"radius", "refine"} <= chosen and (scored := chosen & {"scores", "query"}):
-        raise ValueError(
-            f"{spell('refine')} with {spell('radius')} does not go with {spell(scored.pop())}."
-        )
 
     def either(names: Collection[str]) -> str:
         return " or ".join(spell(name) for name in names if name in arguments)

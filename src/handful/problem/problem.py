@@ -110,7 +110,8 @@ class Problem:
     ceiling: Array | None = None  # and the most that counts for it
     start_loss: Array | None = None  # a baseline that is in losses, and leaves results as distances
     scores: Array | None = None  # of each row; see `solvers.scoring`
-    ranking: Ranking = BY_GAIN  # the scores in the objective's units, once k is known
+    ranking: Ranking = BY_GAIN  # what the scores make of a row's gain
+    best_comes_first: bool = False  # whether the first pick is the best-scored row, as for a query
     constant: float | None = None  # in s = constant - loss, if it is settled before any search
     in_blocks: bool = False  # whether the rows are only ever read a block at a time
     index: Any = None  # X's pandas labels

@@ -74,7 +74,3 @@ class Measure(ABC):
     def losses(self, separations: Array) -> Array:
         """The true losses at these losses of `Space.separations()`."""
         return separations
-
-    def scores(self, separations: Array) -> Array:
-        """The similarities at those, up to a shift and a factor."""
-        return -self.losses(separations)

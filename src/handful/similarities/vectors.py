@@ -99,10 +99,6 @@ class Decaying(ByFormula):
     def without_underflow(self) -> Measure:
         return ByFormula(None, Formula(self.formula.geometry, LINEAR, self.formula.p), DISTANCE)
 
-    def scores(self, separations: Array) -> Array:
-        """Relative to the nearest row's, so that they do not all underflow."""
-        return np.expm1((separations.min() - separations) * self.formula.rate)
-
 
 class OnGlobe(ByFormula):
     """Great circles between (latitude, longitude) rows, which are read as unit vectors."""

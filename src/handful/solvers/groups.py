@@ -12,9 +12,9 @@ import numpy as np
 
 from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.partition import Partition
-from handful.engines.queue import BY_GAIN, Ranking, ranks
+from handful.engines.queue import Ranking, ranks
 from handful.inputs.arrays import Array, split_by
-from handful.objectives.base import Objective, State, add_scores
+from handful.objectives.base import Objective, State
 from handful.objectives.facility_location import FacilityLocation
 from handful.problem.options import DEFAULT_OPTIONS, Options
 from handful.problem.problem import Problem
@@ -22,7 +22,6 @@ from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers.evaluation import evaluate, joined
 from handful.solvers.greedy import COVERED, NO_GAIN, greedy
-from handful.solvers.scoring import with_ranking
 from handful.solvers.single import exact_memory, least_memory, refined, solve_single
 from handful.solvers.workers import Workers, block_workers
 
@@ -42,7 +41,7 @@ def solve_within_groups(
         sequences = [
             (rows[own.indices], own.gains) for rows, own in zip(members, results, strict=True)
         ]
-        return greedy(_Replay(problem.n, sequences), [limits], DEFAULT_OPTIONS, resources)
+        return greedy(_Replay(problem, sequences), [limits], DEFAULT_OPTIONS, resources)
 
     results = scheduler.run(_pick, dict(enumerate(limits.required.tolist())))
     picks = interleaved()
@@ -90,7 +89,6 @@ def _pick(resources: Resources, part: Problem, cap: int, options: Options, floor
     limit: Constraint = Size(cap)
     if options.coverage or options.stop_at_zero:
         limit = Partition(np.zeros(part.n, int), cap, floors=floor)
-    part = with_ranking(part, cap, options, resources)
     return solve_single(part, [limit], replace(options, refine=False), resources)
 
 
@@ -102,12 +100,7 @@ def _settle(
     if picks.distances is not None and picks.similarities is not None and len(picks):
         # A pick is at distance 0 from itself, which saves the pass that finds the constant.
         part = replace(part, constant=float(picks.similarities[picks[0]]))
-    part, picks = (
-        with_ranking(part, cap, options, resources),
-        evaluate(part, picks[:count], resources),
-    )
-    if len(part.ranking.score):
-        picks = add_scores(picks, part.ranking.factor, part.ranking.score)
+    picks = evaluate(part, picks[:count], resources)
     return (
         refined(FacilityLocation.of(part), [], picks, options, resources)
         if options.refine
@@ -187,11 +180,13 @@ def _with_groups_results(
 class _Replay(Objective, State):
     """Sequences of picks whose gains are known. Only the next of each sequence is on offer."""
 
-    def __init__(self, n: int, sequences: list[tuple[Array, Array]]) -> None:
-        self.n, self.gain = n, np.zeros(n)
+    def __init__(self, problem: Problem, sequences: list[tuple[Array, Array]]) -> None:
+        self.n, self.gain = (n := problem.n), np.zeros(problem.n)
         picks, gains = map(np.concatenate, zip(*sequences, strict=True))
         self.gain[picks], place = gains, np.zeros(n, np.int64)
-        place[picks[np.lexsort((picks, -ranks(BY_GAIN, picks, gains)))]] = np.arange(len(picks))
+        place[picks[np.lexsort((picks, -ranks(problem.ranking, picks, gains)))]] = np.arange(
+            len(picks)
+        )
         turns = np.concatenate([np.maximum.accumulate(place[rows]) for rows, _ in sequences])
         self.order = iter(picks[np.argsort(turns, kind="stable")].tolist())
 

@@ -1,18 +1,17 @@
-"""One facility location, with its scores already in the gains' units: exact, refined or approximate."""
+"""One facility location, with its scores already a ranking: exact, refined or approximate."""
 
 from collections.abc import Sequence
 
 from handful.constraints.base import Constraint
-from handful.objectives.base import with_scores
 from handful.objectives.facility_location import FacilityLocation
 from handful.problem.options import Options
 from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers.approximate import solving as approximate
-from handful.solvers.budget import best_greedy
 from handful.solvers.optimum import refining
 from handful.solvers.reach.refining import better_cover, better_routes
+from handful.solvers.scoring import same_scores, scored_greedy
 
 
 def solve_single(
@@ -24,7 +23,7 @@ def solve_single(
     f = FacilityLocation.of(problem).prepared(None, options)
     if options.refine:
         resources.memory.require(refining.least_memory(f, problem.shape))
-    picks = best_greedy(with_scores(f, problem.ranking), constraints, options, resources)
+    picks = scored_greedy(f, constraints, options, resources)
     return refined(f, constraints, picks, options, resources) if options.refine else picks
 
 
@@ -36,6 +35,10 @@ def refined(
     resources: Resources,
 ) -> Selection:
     """Picks that are at least as good as these, in their own greedy order."""
+    if f.problem.scores is not None:
+        if not f.problem.ranking.factor or len(picks) < 2:
+            return picks
+        constraints = [same_scores(f.problem, constraints, picks.indices, options)]
     if f.space.scale.is_binary:
         return better_cover(f, constraints, picks, options, resources)
     if f.problem.measure.has_gaps:

@@ -20,14 +20,12 @@ def solve(
     """The picks for a problem, under any partition first and then the other constraints."""
     if problem.scores is not None or not all(isinstance(limit, Size) for limit in constraints):
         resources = resources.reserve(OPTIONS.of(*problem.shape))
-    problem = scoring.with_standard_scores(problem, options)
+    problem = scoring.with_ranking(problem, constraints, options)
     if options.smallest_radius:
         return solve_smallest_radius(problem, constraints, options, resources)
     if options.within_groups:
         return solve_within_groups(problem, constraints, options, resources)
-    if resources.memory.limit is not None or problem.scores is not None:
+    if resources.memory.limit is not None:  # so that the figure in a refusal is the last word
         k = expected_picks(problem.eligible(), constraints) or 0
-        if resources.memory.limit is not None:  # so that the figure in a refusal is the last word
-            resources.memory.require(least_memory(problem, k, options))
-        problem = scoring.with_ranking(problem, k, options, resources)
+        resources.memory.require(least_memory(problem, k, options))
     return solve_single(problem, constraints, options, resources)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from handful.command.tables.arrow import readable
+from handful.command.tables.categories import holds_bits, mixes_codes_and_numbers
 from handful.command.tables.spelling import is_text, spread_sample
 from handful.command.tables.table import Table, listed
 from handful.inputs.arrays import Array, chunks
@@ -20,7 +21,8 @@ _CODE_NAME = re.compile(
 )
 _LATITUDES, _LONGITUDES = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
 _AXES = {"x", "y", "z"} | _LATITUDES | _LONGITUDES
-_NOT_NUMBERS, _EARLIER = "not numbers", "from an earlier run"
+NOT_NUMBERS, MOSTLY_EMPTY, MIXED_CODES = "not numbers", "mostly empty", "codes and numbers"
+_EARLIER = "from an earlier run"
 _LEAST_EMBEDDING = 32  # so many columns named alike but for a number are one embedding
 
 
@@ -29,9 +31,14 @@ class Features:
     """The columns that describe a row."""
 
     columns: list[int]
-    kind: str  # "numbers", "degrees" (latitude, longitude), "embedding" or "text"
-    skipped: dict[str, list[str]] = field(default_factory=dict)  # names, by the reason
-    guessed: bool = False  # whether any numbers were skipped that the user did not set aside
+    kind: str  # "numbers", "degrees" (latitude, longitude), "embedding", "text", "bits" or "mixed"
+    treated: dict[int, str] = field(
+        default_factory=dict
+    )  # in a mixed table: as numbers, dates or categories
+    skipped: dict[int, str] = field(default_factory=dict)  # each with its reason
+    guessed: set[int] = field(
+        default_factory=set
+    )  # the skipped numbers that the user did not set aside
 
 
 def _words(name: str) -> list[str]:
@@ -43,7 +50,7 @@ def is_code(table: Table, j: int) -> bool:
     column, numbers, words = table.column(j), table.numbers(j), _words(table.names[j])
     if numbers is None or np.any(np.floor(numbers.values) < numbers.values):
         return False
-    if _CODE_NAME.fullmatch(" ".join(words)):
+    if is_named_as_code(table.names[j]):
         return True
     if words[-1].endswith("id") and len(table) > 3 and (np.diff(numbers.values) > 0).all():
         return True  # as in CUSTOMERID, and hardly in amount_paid
@@ -72,17 +79,29 @@ def holds_vectors(column: pa.Array) -> bool:
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 
 
+def is_named_as_code(name: str) -> bool:
+    """Whether a column's name says that it identifies things."""
+    return bool(_CODE_NAME.fullmatch(" ".join(_words(name))))
+
+
+def are_axes(table: Table, columns: list[int]) -> bool:
+    """Whether these columns are named as coordinates, such as x and y."""
+    return len(columns) > 1 and all(_AXES & set(_words(table.names[j])) for j in columns)
+
+
 def _why_not(table: Table, j: int, is_matrix: bool) -> str | None:
     if table.names[j].startswith("handful_"):
         return _EARLIER
     if (numbers := table.numbers(j)) is None:
-        return _NOT_NUMBERS
+        return NOT_NUMBERS
     if is_matrix:  # any name may be a place's
         return None
     if 2 * (np.isnan(numbers.values).sum() - len(numbers.bad)) > len(table):
-        return "mostly empty"
+        return "codes" if is_code(table, j) else MOSTLY_EMPTY
     if is_code(table, j):
         return "codes"
+    if mixes_codes_and_numbers(table, j):
+        return MIXED_CODES
     if not _is_counter(np.delete(numbers.values, table.totals)):
         return None
     axes = [i for i, name in enumerate(table.names) if _AXES & set(_words(name))]
@@ -90,7 +109,11 @@ def _why_not(table: Table, j: int, is_matrix: bool) -> str | None:
 
 
 def choose_features(
-    table: Table, named: list[int], set_aside: dict[int, str], is_matrix: bool = False
+    table: Table,
+    named: list[int],
+    set_aside: dict[int, str],
+    is_matrix: bool = False,
+    wants_bits: bool = False,
 ) -> Features:
     """The named columns, or else the one embedding column, or else the measurements.
 
@@ -99,6 +122,7 @@ def choose_features(
         named: The columns that the user asked for.
         set_aside: The columns that serve as something else, with what.
         is_matrix: Whether the table is a precomputed matrix, whose columns may well count up.
+        wants_bits: Whether the similarity is one of bits.
     """
     free = [
         j
@@ -110,7 +134,10 @@ def choose_features(
         for j in free
         if named or table.matrix is not None or not pa.types.is_struct(table.column(j).type)
     ]
-    vectors = [j for j in free if table.matrix is None and holds_vectors(table.column(j))]
+    cells = {} if table.matrix is not None or is_matrix else {j: table.column(j) for j in free}
+    bits = [j for j in cells if holds_bits(cells[j], 2 if wants_bits and len(free) == 1 else 16)]
+    vectors = [j for j in cells if holds_vectors(cells[j])]
+    vectors = bits if bits and (wants_bits or not vectors) else vectors
     if len(vectors) > 1 or (vectors and named and len(free) > 1):
         raise ValueError(
             f"An embedding column stands alone, and {table.source} offers "
@@ -120,31 +147,23 @@ def choose_features(
     reasons = {j: reason for j, reason in set_aside.items() if j not in free}
     if vectors:
         reasons |= {
-            j: "beside an embedding" if table.numbers(j) else _NOT_NUMBERS
+            j: "beside an embedding" if table.numbers(j) else NOT_NUMBERS
             for j in free
             if j not in vectors
         }
     elif not named and table.matrix is None:
         reasons |= {j: reason for j in free if (reason := _why_not(table, j, is_matrix))}
-    features = Features([j for j in free if j not in reasons], "numbers")
-    for j in sorted(reasons):
-        features.skipped.setdefault(reasons[j], []).append(table.names[j])
-    features.guessed = any(
-        j in free and why not in (_NOT_NUMBERS, _EARLIER) for j, why in reasons.items()
-    )
-    if not features.columns:
-        raise ValueError(
-            f"{table.source} has no column of measurements ({describe_skipped(features)}). "
-            "Name some with --columns, or a column of text with --text."
-        )
-
+    features = Features([j for j in free if j not in reasons], "numbers", skipped=reasons)
+    features.guessed = {
+        j for j in free if reasons.get(j, NOT_NUMBERS) not in (NOT_NUMBERS, _EARLIER)
+    }
     stems = {re.sub(r"\d+", "", table.names[j]) for j in features.columns}
     if (
         vectors
         or table.matrix is not None
         or (len(features.columns) >= _LEAST_EMBEDDING and len(stems) == 1)
     ):
-        features.kind = "embedding"
+        features.kind = "bits" if vectors and vectors == bits else "embedding"
     return features
 
 
@@ -159,9 +178,12 @@ def coordinate_pairs(table: Table, columns: list[int]) -> list[tuple[int, int]]:
     return [(a, b) for a in latitudes for b in longitudes if a != b]
 
 
-def describe_skipped(features: Features) -> str:
-    """The skipped columns, for a message."""
-    return "; ".join(f"{reason}: {listed(names, 8)}" for reason, names in features.skipped.items())
+def describe(table: Table, columns: dict[int, str]) -> str:
+    """Some columns under what is said of each, for a message."""
+    names: dict[str, list[str]] = {}
+    for j in sorted(columns):
+        names.setdefault(columns[j], []).append(table.names[j])
+    return "; ".join(f"{said}: {listed(own, 8)}" for said, own in names.items())
 
 
 def feature_array(table: Table, columns: list[int]) -> tuple[Array, dict[str, Array]]:

@@ -1,5 +1,7 @@
 """A file that holds a precomputed matrix: whether it is one, and whether its first column is data."""
 
+import shlex
+
 import numpy as np
 
 from handful.command.tables.features import is_code
@@ -27,8 +29,9 @@ def has_row_labels(table: Table, set_aside: dict[int, str]) -> bool:
     if _lists_pairs(table, free):
         raise ValueError(
             f"{table.source} has a line for each pair of {listed(table.names[free[0] : free[1] + 1])}, "
-            "and a matrix has a line for each site and a column for each place. Pivot it. If it is "
-            "a matrix after all, pass --labels or --no-labels."
+            "and a matrix has a line for each site and a column for each place. Pass --pairs "
+            f"{shlex.quote(','.join(table.names[j] for j in free[:3]))}. If it is a matrix after "
+            "all, pass --labels or --no-labels."
         )
     numbers, labels = table.numbers(0), set(table.texts(0))
     if 0 in set_aside or numbers is None or len(labels) < len(table):

@@ -107,7 +107,8 @@ class Table:
         return [words_in(cell).strip() for cell in as_python(column)]
 
     @cached_property
-    def _decimal(self) -> str:
+    def decimal_mark(self) -> str:
+        """The mark that the file uses."""
         if self.decimal:
             return self.decimal
         mark, doubt = decimal_mark(self.cells, self.decimal_hint)
@@ -124,7 +125,7 @@ class Table:
     def numbers(self, j: int) -> Numbers | None:
         """A column as numbers, or None if it is not mostly numbers."""
         if j not in self._numbers:
-            self._numbers[j] = read_numbers(readable(self.column(j)), lambda: self._decimal)
+            self._numbers[j] = read_numbers(readable(self.column(j)), lambda: self.decimal_mark)
         return self._numbers[j]
 
     def values(self, j: int) -> Array:

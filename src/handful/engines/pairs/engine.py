@@ -145,6 +145,12 @@ class PairsEngine(Engine):
         queued = self.search.queue.entries[1 : self.search.queue.length[0] + 1]
         return queued["row"][queued["rank"] >= self.best_rank()]
 
+    def reconsider(self) -> None:
+        self.search.queue.entries[1]["stamp"] = NEVER
+
+    def loss_of(self, target: int) -> float:
+        return self.coverage.loss.item(target)
+
     def restart_search(self) -> None:
         self.search = self.search._replace(queue=row_queue(self.candidates))
         # The checkpoints' bounds are only for the rows that were allowed.

@@ -34,6 +34,7 @@ from handful.similarities.formula import shrinkage
 from handful.similarities.space import Space
 
 _BOXES_PER_THREAD = 96  # in the widest batch
+_LEAF_SHARE = 200  # with fewer leaves for each thread, there is nothing to share
 _FARTHEST_TASK = 1 << 14  # points
 
 
@@ -83,12 +84,13 @@ class TreeEngine(Engine):
         )
 
         unscaled = np.ones(max(len(points), len(targets)))
-        queue = new_queue(len(points) // LEAF + 2 * _BOXES_PER_THREAD * resources.threads)
+        leaves = len(points) // LEAF + 2
+        self.threads = min(resources.threads, 1 + leaves // _LEAF_SHARE)
+        queue = new_queue(leaves)
         self.search = BoxSearch(
             queue,
             np.empty(
-                2 if resources.threads == 1 else _BOXES_PER_THREAD * resources.threads,
-                queue.entries.dtype,
+                2 if self.threads == 1 else _BOXES_PER_THREAD * self.threads, queue.entries.dtype
             ),
             new_counters(),
             Vectors(
@@ -108,7 +110,7 @@ class TreeEngine(Engine):
     @cached_property
     def scratches(self) -> list[Scratch]:
         """One for each thread."""
-        return [self._new_scratch() for _ in range(self.resources.threads)]
+        return [self._new_scratch() for _ in range(self.threads)]
 
     def _new_scratch(self) -> Scratch:
         index = self.boxes.targets.tree
@@ -118,6 +120,16 @@ class TreeEngine(Engine):
         offsets, gaps = aligned((2, dimensions, WIDTH), index.threshold.dtype)
         groups = np.empty(places // WIDTH + WIDTH, np.int32)
         return Scratch(centre, half, low, high, groups, offsets, gaps, gains[:WIDTH])
+
+    def reconsider(self) -> None:
+        self.search.queue.entries[1]["stamp"] = NEVER
+
+    def loss_of(self, target: int) -> float:
+        return self.search.coverage.loss.item(self._places[target])
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.argsort(self.order)
 
     def restart_search(self) -> None:
         self.search.queue.entries[1] = (np.inf, 0, NEVER, 0, root_size(len(self.rows)), False)
@@ -132,7 +144,7 @@ class TreeEngine(Engine):
             self._bound_waiting_boxes(allowed)
 
     def _bound_waiting_boxes(self, allowed: Array) -> None:
-        counters, threads = self.search.counters, self.resources.threads
+        counters, threads = self.search.counters, self.threads
         waiting = self.search.batch[: counters[WAITING]]
         tasks = [
             (

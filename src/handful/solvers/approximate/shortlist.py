@@ -10,7 +10,7 @@ from handful.constraints.base import Constraint, Size
 from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition
 from handful.constraints.quotas import GroupLimits, Quotas
-from handful.engines.queue import Ranking
+from handful.engines.queue import Ranking, ranks
 from handful.inputs.arrays import Array
 from handful.objectives.facility_location import FacilityLocation
 from handful.problem.options import DEFAULT_OPTIONS
@@ -18,12 +18,11 @@ from handful.problem.problem import Problem, Sides
 from handful.runtime.resources import Resources
 from handful.solvers.approximate.cells import Cell, divide
 from handful.solvers.greedy import greedy
+from handful.solvers.scoring import scored_greedy
 from handful.solvers.workers import Workers
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
 _CELL = 4096  # rows; a cell may have twice as many
-
-_Run = tuple[Constraint, Ranking]
 
 
 def shortlist(
@@ -40,17 +39,24 @@ def shortlist(
     poll = _Poll(problem, workers, rng)
     needed = poll.ask(size, k, poll.runs_for(constraints, size, k))
     best = poll.best_first()[:size]
+    if problem.scores is not None:
+        needed.append(problem.candidates[[problem.scores[problem.candidates].argmax()]])
     listed = problem.candidates if everyone else np.unique(np.concatenate([best, *needed]))
     return listed, np.isin(listed, best[:k])
 
 
-def _nominate(resources: Resources, part: Problem, runs: list[_Run]) -> list[tuple[Array, Array]]:
-    """The picks of each run, and their gains with their scores."""
+def _nominate(
+    resources: Resources, part: Problem, runs: list[Constraint]
+) -> list[tuple[Array, Array]]:
+    """The picks under each constraint, and their ranks."""
     f, results = FacilityLocation.of(part), []
-    for constraint, ranking in runs:
-        objective = f.from_baseline() if isinstance(constraint, Knapsack) else f
-        picks = greedy(objective, [constraint], DEFAULT_OPTIONS, resources, ranking)
-        results.append((picks.indices, ranking.factor * picks.gains + ranking.score[picks.indices]))
+    for constraint in runs:
+        if isinstance(constraint, Knapsack) and part.scores is None:
+            per_cost = Ranking(1.0, np.zeros(f.n), constraint.shares())
+            picks = greedy(f.from_baseline(), [constraint], DEFAULT_OPTIONS, resources, per_cost)
+        else:
+            picks = scored_greedy(f, [constraint], DEFAULT_OPTIONS, resources)
+        results.append((picks.indices, ranks(part.ranking, picks.indices, picks.gains)))
     return results
 
 
@@ -69,19 +75,22 @@ class _Poll:
         )
         self.nominees: list[Any] = [None] * len(self.cells)  # (rows, their ranks) for each cell
 
-    def runs_for(self, constraints: Sequence[Constraint], size: int, k: int) -> list[list[_Run]]:
+    def runs_for(
+        self, constraints: Sequence[Constraint], size: int, k: int
+    ) -> list[list[Constraint]]:
         """For each cell, the runs that find the rows that a budget or a group's floor may call for."""
-        ranking, runs = self.problem.ranking, []
+        runs: list[list[Constraint]] = []
         for constraint in constraints:
             if isinstance(constraint, Knapsack):
                 runs.append(
-                    _under_a_budget(constraint, ranking, self.cells, self.shares * size / k)
+                    [
+                        constraint.part(cell.rows, share * size / k)
+                        for cell, share in zip(self.cells, self.shares, strict=True)
+                    ]
                 )
             elif isinstance(constraint, GroupLimits):
                 runs.append(
-                    _under_caps(
-                        constraint.quotas, ranking, self.cells, self.allowed, size, k, self.rng
-                    )
+                    _under_caps(constraint.quotas, self.cells, self.allowed, size, k, self.rng)
                 )
         return [[each[i] for each in runs] for i in range(len(self.cells))]
 
@@ -96,7 +105,7 @@ class _Poll:
         part = self.problem.part(cell.rows, targets)
         return replace(part, weight=part.weight * scale)
 
-    def ask(self, size: int, k: int, extra: list[list[_Run]]) -> list[Array]:
+    def ask(self, size: int, k: int, extra: list[list[Constraint]]) -> list[Array]:
         """Get each cell's nominees, and return the picks of its extra runs.
 
         A cell's quota is in step with its rows or its weight. It is asked again, for four times as
@@ -106,13 +115,10 @@ class _Poll:
         needed, waiting = [], np.argsort(-self.sizes, kind="stable").tolist()
         while waiting:
             parts = {i: self._part(self.cells[i]) for i in waiting}
-            tasks = [
-                (part, [(Size(int(quotas[i])), part.ranking), *extra[i]])
-                for i, part in parts.items()
-            ]
+            tasks = [(part, [Size(int(quotas[i])), *extra[i]]) for i, part in parts.items()]
             results = self.workers.run("shortlisting", _nominate, tasks)
-            for i, ((picks, ranks), *more) in zip(waiting, results, strict=True):
-                self.nominees[i], extra[i] = (self.cells[i].rows[picks], ranks), []
+            for i, ((picks, own), *more) in zip(waiting, results, strict=True):
+                self.nominees[i], extra[i] = (self.cells[i].rows[picks], own), []
                 needed += [self.cells[i].rows[picks] for picks, _ in more]
             well_inside = np.sort(np.concatenate([own for _, own in self.nominees]))[
                 -max(size // 2, k)
@@ -124,38 +130,32 @@ class _Poll:
 
     def best_first(self) -> Array:
         """All nominees. A cell's first had no rival, so the firsts are ranked against each other."""
-        rows, ranks = map(np.concatenate, zip(*self.nominees, strict=True))
+        rows, found = map(np.concatenate, zip(*self.nominees, strict=True))
         firsts = np.cumsum([0, *(len(own) for own, _ in self.nominees[:-1])])
         sides = Sides(self.problem.measure, self.problem.sides.X[rows[firsts]])
         rivals = Problem(
             sides, self.weights, np.arange(len(firsts)), firsts[:0], constant=self.problem.constant
         )
-        run = (Size(len(firsts)), self.problem.ranking.among(rows[firsts]))
+        if self.problem.scores is not None:
+            rivals = replace(
+                rivals,
+                scores=self.problem.scores[rows[firsts]],
+                ranking=self.problem.ranking.among(rows[firsts]),
+            )
+        run = Size(len(firsts))
         [[(picks, gains)]] = self.workers.run("shortlisting", _nominate, [(rivals, [run])])
-        ranks[firsts[picks]] = np.minimum(ranks[firsts[picks]], gains)
-        return rows[np.argsort(-ranks, kind="stable")]
-
-
-def _under_a_budget(
-    knapsack: Knapsack, ranking: Ranking, cells: list[Cell], shares: Array
-) -> list[_Run]:
-    """For each cell, a run by gain per cost, with its share of the budget."""
-    runs: list[_Run] = []
-    for cell, share in zip(cells, shares, strict=True):
-        own = knapsack.part(cell.rows, share)
-        runs.append((own, ranking.among(cell.rows)._replace(cost=own.shares())))
-    return runs
+        found[firsts[picks]] = np.minimum(found[firsts[picks]], gains)
+        return rows[np.argsort(-found, kind="stable")]
 
 
 def _under_caps(
     quotas: Quotas,
-    ranking: Ranking,
     cells: list[Cell],
     allowed: Array,
     size: int,
     k: int,
     rng: np.random.Generator,
-) -> list[_Run]:
+) -> list[Constraint]:
     """For each cell, a run with caps that share out each group's nominees by systematic sampling."""
     limits, codes, surplus = quotas.caps, quotas.group, size / k
     wanted = np.maximum(limits * min(surplus, size / limits.sum()), surplus * quotas.floors)
@@ -163,7 +163,7 @@ def _under_caps(
     # With more groups than places on the list, only some groups can have a nominee of their own.
     wanted = np.where(wanted < 1, np.diff(np.ceil(np.cumsum(wanted)), prepend=0), np.ceil(wanted))
     wanted, passed = np.minimum(wanted, sizes).astype(np.int64), rng.integers(sizes)
-    runs: list[_Run] = []
+    runs: list[Constraint] = []
     for cell in cells:
         groups, own = np.unique(codes[cell.rows], return_inverse=True)
         before = passed[groups] // sizes[groups]
@@ -171,5 +171,5 @@ def _under_caps(
             own[allowed[cell.rows]], minlength=len(groups)
         )
         caps = dict(enumerate((passed[groups] // sizes[groups] - before).tolist()))
-        runs.append((Partition(own, caps), ranking.among(cell.rows)))
+        runs.append(Partition(own, caps))
     return runs

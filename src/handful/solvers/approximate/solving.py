@@ -8,9 +8,8 @@ import numpy as np
 
 from handful.constraints.base import Allowance, Constraint, expected_picks
 from handful.engines.choice import uses_tree
-from handful.engines.queue import Ranking
 from handful.inputs.arrays import Array
-from handful.objectives.base import Modular, Objective, add_scores, with_scores
+from handful.objectives.base import Modular, Objective
 from handful.problem.options import Options
 from handful.problem.problem import Problem
 from handful.runtime.memory import BLOCK_RESULTS, SKETCH, SKETCH_PAIR_BYTES
@@ -20,6 +19,8 @@ from handful.solvers.approximate.shortlist import shortlist
 from handful.solvers.approximate.sketch import sketch
 from handful.solvers.budget import best_greedy
 from handful.solvers.evaluation import evaluate
+from handful.solvers.greedy import greedy
+from handful.solvers.scoring import query_opening
 from handful.solvers.workers import block_workers, thread_bytes
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
@@ -54,25 +55,25 @@ def solve_approximately(
 ) -> Selection:
     """The greedy's picks on a sketch of the problem, with their true result."""
     eligible = problem.eligible()
-    ranking = (
-        problem.ranking if len(problem.ranking.score) else Ranking().plus(1.0, np.zeros(problem.n))
-    )
     limits = [constraint.settled(eligible) for constraint in constraints]
     if k := expected_picks(eligible, limits):
         allowed = np.flatnonzero(Allowance(eligible, limits).allowed)
-        plain = replace(_given_as_baseline(problem, resources), candidates=allowed, ranking=ranking)
+        plain = replace(_given_as_baseline(problem, resources), candidates=allowed)
         listed, graph = _reduce(plain, limits, k, np.random.default_rng(options.seed), resources)
     else:
         listed, graph = np.arange(problem.n), Modular(np.zeros(problem.n))
-    graph, limits = (
-        with_scores(graph, ranking.among(listed)),
-        [limit.among(listed) for limit in limits],
-    )
-    picks = best_greedy(graph, limits, options, resources)
+    limits = [limit.among(listed) for limit in limits]
+    if problem.scores is None:
+        picks = best_greedy(graph, limits, options, resources)
+    else:
+        opening = (
+            query_opening(problem.scores[listed], eligible[listed], limits)
+            if problem.best_comes_first
+            else []
+        )
+        picks = greedy(graph, limits, options, resources, problem.ranking.among(listed), opening)
     del graph
-    result = add_scores(
-        evaluate(problem, listed[picks.indices], resources), ranking.factor, ranking.score
-    )
+    result = evaluate(problem, listed[picks.indices], resources)
     return replace(result, stop_reason=picks.stop_reason, exact=False)
 
 

@@ -44,13 +44,13 @@ class Ascent:
         parts = 1 if len(core.by_target) < 1 << 20 else 2 if len(core.by_target) < 1 << 23 else 8
         self.spans = list(pairwise(np.linspace(0, len(prices), parts + 1).astype(int).tolist()))
         self.heading, self.mean_prices = np.zeros(len(prices)), self.prices.copy()
-        self.popularity = np.zeros(len(core.bonus))  # how often each was chosen lately
+        self.popularity = np.zeros(core.candidates)  # how often each was chosen lately
         self.bound, self.best_prices = -np.inf, self.prices
-        self.profits = core.bonus
+        self.profits = np.zeros(core.candidates)
 
     def _choose(self, prices: Array) -> Array:
         """The most profitable full set at these prices, whose bound is kept if it is the best yet."""
-        parts = np.zeros((len(self.spans), len(self.core.bonus)))
+        parts = np.zeros((len(self.spans), self.core.candidates))
         self.resources.run(
             _add_profits,
             [
@@ -58,7 +58,7 @@ class Ascent:
                 for span, part in zip(self.spans, parts, strict=True)
             ],
         )
-        profits = self.core.bonus + parts.sum(axis=0)
+        profits = parts.sum(axis=0)
         chosen = self.core.quotas.first_full_set(np.argsort(-profits))
         if (bound := (self.core.weight * prices).sum() - profits[chosen].sum()) > self.bound:
             self.bound, self.best_prices, self.profits = bound, prices.copy(), profits

@@ -21,8 +21,12 @@ class Core(NamedTuple):
     by_target: Array  # each target's pairs, least loss first
     weight: Array
     beyond: Array  # the loss that a target is taken to have if no candidate in its list is picked
-    bonus: Array  # each candidate's score
     quotas: Quotas
+
+    @property
+    def candidates(self) -> int:
+        """How many there are."""
+        return len(self.candidate_start) - 1
 
 
 @kernel

@@ -17,7 +17,7 @@ def cross(core: Core, ours: Optimum, theirs: Optimum) -> Array | None:
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    count = len(core.bonus) + 1  # the last stands for no pick
+    count = core.candidates + 1  # the last stands for no pick
     change = np.bincount(theirs.picks, minlength=count) - np.bincount(ours.picks, minlength=count)
     leaves, joins = change[ours.served_by] < 0, change[theirs.served_by] > 0
     links = ours.served_by[leaves & joins], theirs.served_by[leaves & joins]
@@ -28,7 +28,6 @@ def cross(core: Core, ours: Optimum, theirs: Optimum) -> Array | None:
     cost = np.bincount(
         concerned, (leaves | joins) * core.weight * (theirs.losses - ours.losses), count
     )
-    cost -= np.bincount(region, change * np.append(core.bonus, 0), count)
     growth = np.bincount(region, change, count)
 
     taken = (growth == 0) & (cost < 0)

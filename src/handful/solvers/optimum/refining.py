@@ -9,13 +9,12 @@ from handful.constraints.base import Constraint, Size
 from handful.constraints.quotas import Quotas, as_quotas
 from handful.engines.queue import BY_GAIN
 from handful.inputs.arrays import Array
-from handful.objectives.base import with_scores
 from handful.objectives.facility_location import FacilityLocation
 from handful.problem.options import DEFAULT_OPTIONS, Options
 from handful.runtime.resources import Resources
 from handful.selection import Selection
-from handful.solvers.greedy import greedy
 from handful.solvers.optimum.search import OptimumSearch, own_memory
+from handful.solvers.scoring import scored_greedy
 
 
 def least_memory(f: FacilityLocation, shape: tuple[int, int]) -> int:
@@ -27,12 +26,11 @@ def start_search(
     f: FacilityLocation, quotas: Quotas, picks: Array, options: Options, resources: Resources
 ) -> OptimumSearch:
     """A search from these picks, in which the given rows' coverage is part of the starting losses."""
-    state, (factor, scores, _) = f.start(BY_GAIN, resources), f.problem.ranking
+    state = f.start(BY_GAIN, resources)
     state.constant()  # from all the candidates, before the search narrows them
     start = replace(state.start, loss=state.engine.outcome()[0])
     del state
-    bonus = scores / factor if len(scores) else np.zeros(f.n)
-    return OptimumSearch(start, f.eligible(), bonus, quotas, picks, options, resources)
+    return OptimumSearch(start, f.eligible(), quotas, picks, options, resources)
 
 
 def refined(
@@ -44,11 +42,7 @@ def refined(
 ) -> Selection:
     """A set of as many rows that is at least as good, in its own greedy order."""
     problem, eligible = f.problem, f.eligible()
-    if (
-        not problem.ranking.factor
-        or not problem.weight.any()
-        or not 1 < len(picks) < eligible.sum()
-    ):
+    if not problem.weight.any() or not 1 < len(picks) < eligible.sum():
         return picks
     quotas = as_quotas([*constraints, Size(len(picks))], eligible)
     rows = start_search(f, quotas, picks.indices, options, resources).refine()
@@ -63,6 +57,7 @@ def in_greedy_order(
     only_these = replace(
         problem, candidates=np.union1d(rows, problem.given), constant=f.constant(resources)
     )
-    objective = with_scores(FacilityLocation.of(only_these), problem.ranking)
-    ordered = greedy(objective, [Size(len(rows))], DEFAULT_OPTIONS, resources)
+    ordered = scored_greedy(
+        FacilityLocation.of(only_these), [Size(len(rows))], DEFAULT_OPTIONS, resources
+    )
     return replace(ordered, stop_reason=picks.stop_reason, exact=picks.exact)

@@ -41,26 +41,25 @@ def own_memory(shape: tuple[int, int]) -> int:
 class OptimumSearch:
     """`picks` is the best set so far, `loss` its summed loss, and `bound` the least that any can have.
 
-    Each row's bonus counts as a negative loss. `start` has the losses before any pick.
+    `start` has the losses before any pick.
     """
 
     def __init__(
         self,
         start: EngineInput,
         eligible: Array,
-        bonus: Array,
         quotas: Quotas,
         picks: Array,
         options: Options,
         resources: Resources,
     ) -> None:
-        self.start, self.eligible, self.bonus, self.quotas = start, eligible, bonus, quotas
+        self.start, self.eligible, self.quotas = start, eligible, quotas
         self.resources = resources.reserve(OPTIMUM_SEARCH.of(*start.space.shape))
         self.deadline, self.rng = options.deadline, np.random.default_rng(options.seed)
         self.picks, self.is_small = picks, len(start.loss) <= _SMALL
         self._divide_memory()
         self.nearest, self.radius = self._survey(picks)
-        self.loss, self.bound = self._total(self.nearest, picks), -math.inf
+        self.loss, self.bound = self._total(self.nearest), -math.inf
         self._guess_prices()
         self.margins: Array | None = None  # by how much each row's profit earns it a place
         self.popular, self.violations = picks[:0], np.zeros(len(eligible))
@@ -97,8 +96,8 @@ class OptimumSearch:
         start = replace(self.start, candidates=np.sort(rows), loss=loss, tiles=opened)
         return choice.start_engine(start, self.resources.reserve(reserved))
 
-    def _total(self, losses: Array, picks: Array) -> float:
-        return float((self.start.weight * losses).sum() - self.bonus[picks].sum())
+    def _total(self, losses: Array) -> float:
+        return float((self.start.weight * losses).sum())
 
     def _survey(self, picks: Array) -> tuple[Array, Array]:
         """Each target's loss to its pick, and a loss within which it has at least three picks."""
@@ -115,7 +114,7 @@ class OptimumSearch:
         rows, opened = np.flatnonzero(self.eligible), self.start.tiles
         opened = opened and (opened.tight if proving else opened.estimates)
         prices = np.clip(self.prices, self.start.min_loss, self.start.loss)
-        profits = self.bonus.copy()
+        profits = np.zeros(len(self.eligible))
         profits[self.start.candidates] += self._engine(
             prices, self.start.candidates, opened
         ).bounds()
@@ -168,7 +167,6 @@ class OptimumSearch:
             *list_by_target(ends, pairs, len(radius)),
             start.weight / weight,
             np.minimum((beyond - self.nearest) / self.unit, 1e30).astype(np.float32),
-            self.bonus[rows] / (weight * self.unit),
             self.quotas._replace(group=self.quotas.group[rows]),
         )
         return rows, core, (radius - self.nearest) / self.unit
@@ -243,7 +241,7 @@ class OptimumSearch:
         self.popular = rows[np.argsort(-ascent.popularity, kind="stable")[:popular]]
         if best and set(picks := rows[best.picks]) != set(self.picks):
             nearest, radius = self._survey(picks)
-            if (loss := self._total(nearest, picks)) < self.loss:
+            if (loss := self._total(nearest)) < self.loss:
                 self.picks, self.loss, self.nearest, self.radius = picks, loss, nearest, radius
         return True
 

@@ -79,7 +79,7 @@ def _find_cheapest(core: Core, seats: Seats) -> None:
 @kernel
 def _sit(core: Core, seats: Seats) -> None:
     for seat, pick in enumerate(seats.picks):
-        seats.seat[pick], seats.removal[seat] = seat, core.bonus[pick]
+        seats.seat[pick] = seat
         seats.counts[core.quotas.group[pick]] += 1
     for target in range(len(core.weight)):
         seats.nearest[target]["weight"] = core.weight[target]
@@ -90,7 +90,7 @@ def _sit(core: Core, seats: Seats) -> None:
 @inline
 def _best_swap(core: Core, seats: Seats, candidate: int) -> tuple[int, float, float]:
     """The seat that the candidate should take, what that saves, and what adding it alone would."""
-    gain, touched = core.bonus[candidate], 0
+    gain, touched = 0.0, 0
     for i in range(core.candidate_start[candidate], core.candidate_start[candidate + 1]):
         loss, near = core.by_candidate[i]["loss"], seats.nearest[core.by_candidate[i]["other"]]
         gain += near["weight"] * max(np.float64(near["first_loss"]) - loss, 0.0)
@@ -113,7 +113,7 @@ def _best_swap(core: Core, seats: Seats, candidate: int) -> tuple[int, float, fl
                 best, least = seat, seats.removal[seat] - seats.relief[seat]
     for seat in seats.touched[:touched]:
         seats.relief[seat] = 0.0
-    return best, gain - least, gain - core.bonus[candidate]
+    return best, gain - least, gain
 
 
 @inline
@@ -122,7 +122,6 @@ def _swap(core: Core, seats: Seats, seat: int, candidate: int) -> None:
     seats.counts[core.quotas.group[leaving]] -= 1
     seats.counts[core.quotas.group[candidate]] += 1
     seats.picks[seat], seats.seat[leaving], seats.seat[candidate] = candidate, -1, seat
-    seats.removal[seat] += core.bonus[candidate] - core.bonus[leaving]
     for row in (leaving, candidate):
         for i in range(core.candidate_start[row], core.candidate_start[row + 1]):
             target = core.by_candidate[i]["other"]
@@ -163,12 +162,12 @@ class Optimum(NamedTuple):
     picks: Array
     served_by: Array  # each target's pick, or the number of candidates if it has none
     losses: Array
-    total: float  # the summed loss, less the picks' bonuses
+    total: float  # the summed loss
 
 
 def improve(core: Core, picks: Array, in_time: Callable[[], bool]) -> Optimum:
     """The set that swaps reach from a full one."""
-    k, candidates, groups = len(picks), len(core.bonus), len(core.quotas.caps)
+    k, candidates, groups = len(picks), core.candidates, len(core.quotas.caps)
     seats = Seats(
         picks.copy(),
         np.full(candidates, -1, np.int32),
@@ -187,7 +186,7 @@ def improve(core: Core, picks: Array, in_time: Callable[[], bool]) -> Optimum:
         while failures < candidates and turns and in_time():
             turn, failures, turns = _swap_on(core, seats, turn, failures, least, turns)
     losses = seats.nearest["first_loss"].astype(float)
-    total = float((core.weight * losses).sum() - core.bonus[seats.picks].sum())
+    total = float((core.weight * losses).sum())
     return Optimum(
         seats.picks, np.append(seats.picks, candidates)[seats.nearest["first"]], losses, total
     )

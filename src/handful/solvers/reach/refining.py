@@ -130,7 +130,7 @@ def better_routes(
 ) -> Selection:
     """As many picks, which reach more weight, or else as much at a lower cost."""
     tried = [picks]
-    if picks.covered != 1 and not len(f.problem.ranking.score):
+    if picks.covered != 1:
         by_count = replace(options, coverage=None, stop_at_zero=False)
         picks = better_cover(
             f.of(f.problem.within(math.inf)), constraints, picks, by_count, resources
