@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 import handful
 
-SEEDS = range(100, 105)
+SEEDS = range(200, 205)
 warnings.simplefilter("ignore")
 
 
@@ -32,7 +32,7 @@ def images() -> tuple[np.ndarray, np.ndarray]:
 
 
 def splits(X: np.ndarray, y: np.ndarray):
-    """For each seed: a generator, four fifths of the rows with their classes, and a model's accuracy on the rest."""
+    """For each seed: a generator, four fifths of the rows, their classes, and accuracy on the rest."""
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         test, pool = np.split(rng.permutation(len(X)), [len(X) // 5])
@@ -146,7 +146,7 @@ def coresets() -> None:
 def with_near_copies(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """3,000 questions, 500 of them good ones reworded: embeddings, originals, quality from 1 to 5, and words."""
+    """3,000 questions, 500 of them good ones reworded: embeddings, originals, quality and lengths."""
     texts = rng.permutation(questions()[2])[:2500]
     words = np.array([len(text.split()) for text in texts])
     quality = np.clip(3 + 0.5 * np.log(words / 10) + rng.normal(size=2500), 1, 5)

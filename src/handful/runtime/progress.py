@@ -46,6 +46,7 @@ class _Bar:
                 desc=stage, total=total, initial=done, leave=False, bar_format=shape, miniters=1
             )
             self.stage = stage
+        self.bar.total = total
         self.bar.update(done - self.bar.n)
         if self.hint and not self.bar.postfix:
             rate = self.bar.format_dict["rate"]

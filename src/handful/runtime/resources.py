@@ -1,6 +1,9 @@
 """What one run may use: memory, threads, and a place to report its progress."""
 
+import itertools
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -72,6 +75,16 @@ class Resources:
         part.device = self.device and self.device.shared_by(self.threads)
         part.threads, part.report = 1, lambda *_: self._heed_stop()
         return part
+
+    def keeping_alive(self, stage: str, deadline: float = math.inf) -> Callable[[], bool]:
+        """For work of unknown length: each call shows progress, and says whether there is time left."""
+        calls = itertools.count()
+
+        def in_time() -> bool:
+            self.report(stage, done := next(calls), done + 200)
+            return time.monotonic() < deadline
+
+        return in_time
 
     def _heed_stop(self) -> None:
         if self._stopping.is_set():

@@ -34,10 +34,9 @@ from handful.solvers.greedy import greedy
 # embeddings with random and with query scores, where it kept most of what each extreme gains.
 _STEEPNESS, _STEEPEST = 6.0, 500.0
 _TIE_BREAK = 1e-300  # orders rows that gain nothing by their scores, and is lost beside any gain
-_NEIGHBOUR, _PROBES = (
-    10,
-    5,
-)  # a near-copy is under half as far from a pick as rows are from that neighbour
+# A near-copy is nearer to a pick than this share of the way from a typical row to its tenth neighbour.
+# On sentence embeddings, that is a cosine of about 0.9.
+_NEAR, _NEIGHBOUR, _PROBES = 0.6, 10, (3, 15)
 _FIRST_TARGETS = 1024
 
 
@@ -149,12 +148,14 @@ class _Demoting(Objective, State):
     def near(self) -> float:
         """How much over its loss to itself a near-copy's loss to a pick is, at most."""
         space, everyone, gaps = self.f.space, np.arange(self.n), []
-        for row in scattered(_PROBES + 1, self.n)[1:].tolist():
+        for row in scattered(1 + min(max(self.n // 100, _PROBES[0]), _PROBES[1]), self.n)[
+            1:
+        ].tolist():
             losses = space.losses(row, everyone)
             place = min(_NEIGHBOUR, self.n // 4)
             gaps.append(np.partition(losses, place)[place] - losses[row])
         is_linear = space.scale.is_distance and self.problem.measure.similarity != "sqeuclidean"
-        return sorted(gaps)[len(gaps) // 2] * (0.5 if is_linear else 0.25)
+        return sorted(gaps)[len(gaps) // 2] * _NEAR ** (1 if is_linear else 2)
 
     def _is_near_copy(self, row: int) -> bool:
         space = self.f.space

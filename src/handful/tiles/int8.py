@@ -29,6 +29,7 @@ from handful.runtime.compiled.lanes import (
     largest,
     load,
     padded,
+    prefetch,
     rint,
     store,
     total,
@@ -45,7 +46,7 @@ from handful.tiles.reductions import Request, Summary, new_summary, summarise
 from handful.tiles.rounding import mean_centre, rounds_well
 
 # What a row has beside its bytes. `TERM` is its part of the separation, less float32's rounding.
-STEP, TERM, ERROR, LENGTH = range(4)
+STEP, TERM, ERROR, LENGTH, BYTE_SUM = range(5)
 
 _BAND = 48  # rows that are multiplied and then reduced together: a multiple of ROWS and of WIDTH
 _OFFSET = INSTRUCTION.offset
@@ -61,7 +62,7 @@ class Side(NamedTuple):
     """Rounded rows: as 32-bit words for candidates, and as panels for targets."""
 
     words: Array
-    facts: Array  # (4, rows)
+    facts: Array  # (5, rows)
 
 
 @kernel
@@ -72,7 +73,7 @@ def _round_rows(
     for i in range(len(X)):
         for j in range(X.shape[1]):
             row[j] = X[i, j] * scale[i] - centre[j]
-        most = squares = errors = widen(0.0)
+        most = squares = errors = sums = widen(0.0)
         for j in range(0, len(row), WIDTH):
             most = max(most, abs(load(row, j)))
         step = max(largest(most) / 127, 1e-30)
@@ -80,6 +81,7 @@ def _round_rows(
             x = load(row, j)
             steps = rint(x * (1 / step))
             store_bytes(octets, (i, j), steps)
+            sums += steps
             error = fma(steps, -step, x)
             squares, errors = fma(x, x, squares), fma(error, error, errors)
         square, at = total(squares), first + i
@@ -87,21 +89,22 @@ def _round_rows(
             step,
             math.sqrt(total(errors)) + _ROUNDING * math.sqrt(square),
         )
+        facts[BYTE_SUM, at] = total(sums)  # under 2²⁴, so float32 holds it
         facts[TERM, at] = (square + (scale[i] == 0)) * (1 - _ROUNDING) - 1e-37
         facts[LENGTH, at] = math.sqrt(square) + facts[ERROR, at]  # at least ‖x‖, and ‖x̂‖
 
 
 @kernel
-def _pack(words: Array, rows: Array, panels: Array) -> None:
+def _pack(side: Side, rows: Array, panels: Array) -> None:
     """Turn these rows on their side. Places past the last repeat it."""
     for at in range(len(panels) * PANEL):
-        row, own, sum_of_bytes = words[rows[min(at, len(rows) - 1)]], panels[at // PANEL], 0
-        for j in range(len(row)):
-            own[1 + j, at % PANEL] = row[j]
-        for j in range(len(row)):
-            word = np.int32(row[j])
-            sum_of_bytes += np.int8(word) + np.int8(word >> 8) + np.int8(word >> 16) + (word >> 24)
-        own[0, at % PANEL] = -_OFFSET * sum_of_bytes
+        row, own, lane = rows[min(at, len(rows) - 1)], panels[at // PANEL], at % PANEL
+        words, ahead = side.words[row], rows[min(at + 4, len(rows) - 1)] * side.words.shape[1]
+        for j in range(0, len(words), 16):
+            prefetch(side.words, ahead + j)
+        own[0, lane] = -_OFFSET * int(side.facts[BYTE_SUM, row])
+        for j in range(len(words)):
+            own[1 + j, lane] = words[j]
 
 
 @inline
@@ -147,7 +150,7 @@ def _fill(
 
 def held_bytes(space: Dense) -> int:
     """The bytes that the rounded rows take."""
-    return (space.shape[0] + 2 * space.shape[1] + PANEL) * (padded(space.dimensions) + 24)
+    return (space.shape[0] + 2 * space.shape[1] + PANEL) * (padded(space.dimensions) + 28)
 
 
 def rounding_error(X: Array) -> Array:
@@ -193,7 +196,7 @@ class Int8Tiles(BlockTiles):
     def _rounded(self, X: Array, scale: Array, centre: Array) -> Side:
         octets, facts = (
             aligned((len(X), padded(X.shape[1])), np.int8),
-            np.empty((4, len(X)), np.float32),
+            np.empty((5, len(X)), np.float32),
         )
 
         def work(rows: slice) -> None:
@@ -219,13 +222,13 @@ class Int8Tiles(BlockTiles):
             resources.run(
                 _pack,
                 [
-                    (words, targets[own.start * PANEL : own.stop * PANEL], packed[own])
+                    (self.signed, targets[own.start * PANEL : own.stop * PANEL], packed[own])
                     for own in parts
                 ],
             )
         else:
             _pack(
-                words,
+                self.signed,
                 targets,
                 packed := self.buffer("panels", math.prod(shape), np.int32).reshape(shape),
             )

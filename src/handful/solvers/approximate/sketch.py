@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handful.inputs.arrays import Array, split_by
-from handful.objectives.base import Objective
+from handful.constraints.quotas import Quotas
+from handful.inputs.arrays import Array, runs, split_by
 from handful.objectives.facility_location import FacilityLocation
 from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
@@ -17,6 +17,8 @@ from handful.solvers.approximate.cells import (
     separation_tiles,
     sort_into_cells,
 )
+from handful.solvers.optimum.core import PAIR, Core, list_by_target
+from handful.solvers.optimum.swaps import improve
 from handful.solvers.workers import Task, Workers
 from handful.tiles.protocol import Neighbours
 
@@ -25,7 +27,8 @@ Tier = tuple[Array, int]
 
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
-_CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 8, 24
+_CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 14, 24
+_SWEEPS = 6  # over the candidates; more won under 0.1% of the lift
 
 
 def sketch(
@@ -35,7 +38,7 @@ def sketch(
     most_targets: int,
     workers: Workers,
     rng: np.random.Generator,
-) -> Objective:
+) -> FacilityLocation:
     """The objective of the listed rows, in which a target sees only the nearest few of each tier.
 
     A target counts as covered from the start as well as the farthest that it sees would cover it.
@@ -63,7 +66,20 @@ def sketch(
     gains /= unit
     graph = csc_array((gains, places, starts), (len(listed), len(targets))).tocsr()
     weight = weight if weight.any() else weight + 1
-    return unit * FacilityLocation(graph, similarity="precomputed", sample_weight=weight)
+    return FacilityLocation(graph, similarity="precomputed", sample_weight=weight)
+
+
+def swapped(f: FacilityLocation, quotas: Quotas, picks: Array, resources: Resources) -> Array:
+    """The picks after swaps on a sketch. They win back about what the sketch lost."""
+    graph, weight = f.problem.sides.X.array, f.problem.weight
+    pairs, start = np.empty(graph.nnz, PAIR), graph.indptr.astype(np.int64)
+    pairs["other"], pairs["loss"] = graph.indices, graph.data
+    pairs["loss"] *= -1
+    by_target = list_by_target(start, pairs, len(weight))
+    core = Core(
+        start, pairs, *by_target, weight / weight.mean(), np.zeros(len(weight), np.float32), quotas
+    )
+    return improve(core, picks, resources.keeping_alive("swapping"), _SWEEPS).picks
 
 
 def _sample(
@@ -128,7 +144,7 @@ def _index(
     for t, cells in enumerate(members):
         places = np.concatenate(cells).astype(np.int32)
         cell = np.repeat(np.arange(len(cells)), list(map(len, cells)))
-        for run in (slice(i, i + workers.block) for i in range(0, len(places), workers.block)):
+        for run in runs(len(places), 2 * workers.block):
             present, sizes = np.unique(cell[run], return_counts=True)
             piece = _Piece(t, places[run], present, np.cumsum(sizes))
             pieces.append((problem.sides.X[listed[places[run]]], piece))

@@ -6,20 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from handful.constraints.base import Allowance, Constraint, expected_picks
+from handful.constraints.base import Allowance, Constraint, Size, expected_picks
+from handful.constraints.knapsack import Knapsack
+from handful.constraints.quotas import as_quotas
 from handful.engines.choice import uses_tree
 from handful.inputs.arrays import Array
-from handful.objectives.base import Modular, Objective
-from handful.problem.options import Options
+from handful.objectives.base import Modular
+from handful.objectives.facility_location import FacilityLocation
+from handful.problem.options import DEFAULT_OPTIONS, Options
 from handful.problem.problem import Problem
 from handful.runtime.memory import BLOCK_RESULTS, SKETCH, SKETCH_PAIR_BYTES
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers.approximate.shortlist import shortlist
-from handful.solvers.approximate.sketch import sketch
+from handful.solvers.approximate.sketch import sketch, swapped
 from handful.solvers.budget import best_greedy
 from handful.solvers.evaluation import evaluate
 from handful.solvers.greedy import greedy
+from handful.solvers.optimum.refining import in_greedy_order
 from handful.solvers.scoring import query_opening
 from handful.solvers.workers import block_workers, thread_bytes
 
@@ -56,25 +60,44 @@ def solve_approximately(
     """The greedy's picks on a sketch of the problem, with their true result."""
     eligible = problem.eligible()
     limits = [constraint.settled(eligible) for constraint in constraints]
-    if k := expected_picks(eligible, limits):
+    if not (k := expected_picks(eligible, limits)):
+        picks = best_greedy(Modular(np.zeros(problem.n)), limits, options, resources)
+        rows = picks.indices
+    else:
         allowed = np.flatnonzero(Allowance(eligible, limits).allowed)
         plain = replace(_given_as_baseline(problem, resources), candidates=allowed)
         listed, graph = _reduce(plain, limits, k, np.random.default_rng(options.seed), resources)
-    else:
-        listed, graph = np.arange(problem.n), Modular(np.zeros(problem.n))
-    limits = [limit.among(listed) for limit in limits]
-    if problem.scores is None:
-        picks = best_greedy(graph, limits, options, resources)
-    else:
-        opening = (
-            query_opening(problem.scores[listed], eligible[listed], limits)
-            if problem.best_comes_first
-            else []
+        picks = _on_sketch(
+            graph, problem, listed, [limit.among(listed) for limit in limits], resources
         )
-        picks = greedy(graph, limits, options, resources, problem.ranking.among(listed), opening)
-    del graph
-    result = evaluate(problem, listed[picks.indices], resources)
-    return replace(result, stop_reason=picks.stop_reason, exact=False)
+        rows = listed[picks.indices]
+        del graph
+    return replace(evaluate(problem, rows, resources), stop_reason=picks.stop_reason, exact=False)
+
+
+def _on_sketch(
+    graph: FacilityLocation,
+    problem: Problem,
+    listed: Array,
+    limits: list[Constraint],
+    resources: Resources,
+) -> Selection:
+    """The greedy's picks among the listed rows, with swaps if only their numbers are limited."""
+    if problem.scores is not None:
+        is_first = problem.best_comes_first
+        opening = (
+            query_opening(problem.scores[listed], graph.eligible(), limits) if is_first else []
+        )
+        return greedy(
+            graph, limits, DEFAULT_OPTIONS, resources, problem.ranking.among(listed), opening
+        )
+    picks = best_greedy(graph, limits, DEFAULT_OPTIONS, resources)
+    if len(picks) < 2 or any(isinstance(limit, Knapsack) for limit in limits):
+        return picks
+    quotas = as_quotas([*limits, Size(len(picks))], graph.eligible())
+    return in_greedy_order(
+        graph, swapped(graph, quotas, picks.indices, resources), picks, resources
+    )
 
 
 def _given_as_baseline(problem: Problem, resources: Resources) -> Problem:
@@ -107,7 +130,7 @@ def _reduce(
     k: int,
     rng: np.random.Generator,
     resources: Resources,
-) -> tuple[Array, Objective]:
+) -> tuple[Array, FacilityLocation]:
     """A shortlist for about k picks, and an objective of its rows alone, as large as memory allows."""
     resources.memory.require(least_memory(problem, k))
     spare = resources.memory.left() - BLOCK_RESULTS.of(*problem.shape)

@@ -17,12 +17,13 @@ from handful.runtime.resources import Resources
 from handful.solvers.optimum.ascent import Ascent
 from handful.solvers.optimum.core import PAIR, Core, list_by_target
 from handful.solvers.optimum.crossing import cross
-from handful.solvers.optimum.swaps import improve
+from handful.solvers.optimum.swaps import Optimum, anneal, improve
 from handful.tiles import choice as tiles
 from handful.tiles.protocol import Tiles
 
 # Tuned on OR-Library's and TSPLIB's p-median instances, with benchmarks/optimum.py.
 _PAIRS_PER_TARGET, _LEAST_PAIRS = 150, 1_000_000
+_PAIRS_ON_A_TREE = 40  # in few dimensions, neighbouring candidates are nearly alike
 _FEWEST_PER_TARGET, _MOST_PER_TARGET = 24, 600  # the most is spent to save passes over all pairs
 _DEPTH = 5.5  # the picks that a target's list holds, on average
 _STEPS, _STEPS_BETWEEN_SWAPS = 150, 50
@@ -30,6 +31,8 @@ _SMALL = 2000  # with so few targets, steps are cheap and the optimum itself is 
 _CLOSE = 5e-4  # refining stops within this share of the bound
 _STRIDES = (0.06, 0.002)  # the first and last step of a round, as shares of each price's reach
 _ROUNDS = 8
+_FEW_TARGETS = 30  # for each pick; with more, annealing adds nothing to the prices
+_ANNEALING_SWEEPS, _HEATS = 100, (0.05, 0.05)
 _KEPT_MARGIN = 0.5  # of a row that violated a core's bound, from one round to the next
 
 
@@ -82,7 +85,8 @@ class OptimumSearch:
         everyone = int(_DEPTH * self.eligible.sum() * targets / len(self.picks))
         most = _PAIRS_PER_TARGET if on_tree else _MOST_PER_TARGET
         self.takes_everyone = everyone <= min(max(_LEAST_PAIRS, most * targets), affordable)
-        wanted = 2 * everyone if self.takes_everyone else _PAIRS_PER_TARGET * targets
+        per_target = _PAIRS_ON_A_TREE if on_tree else _PAIRS_PER_TARGET
+        wanted = 2 * everyone if self.takes_everyone else per_target * targets
         self.most_pairs = min(max(_LEAST_PAIRS, wanted), affordable)
 
     def _guess_prices(self) -> None:
@@ -228,13 +232,11 @@ class OptimumSearch:
                 start = core.quotas.first_full_set(
                     np.lexsort((-ascent.profits, -ascent.popularity))
                 )
-                best, other = sorted(
-                    [best, improve(core, start, self.in_time)], key=lambda found: found.total
-                )
-                if (child := cross(core, best, other)) is not None:
-                    best = improve(core, child, self.in_time)
+                best = self._combined(core, best, improve(core, start, self.in_time))
                 if self._is_close(scale * (best.total - ascent.bound)):
                     break
+        if best and not self._is_close(scale * (best.total - ascent.bound)):
+            best = self._annealed(core, best)
         self.core_bound = float(base + scale * ascent.bound)
         self.prices = self.nearest + ascent.best_prices * self.unit
         popular = min(len(rows) // 2, np.count_nonzero(ascent.popularity > 1e-4))
@@ -244,6 +246,24 @@ class OptimumSearch:
             if (loss := self._total(nearest)) < self.loss:
                 self.picks, self.loss, self.nearest, self.radius = picks, loss, nearest, radius
         return True
+
+    def _combined(self, core: Core, one: Optimum, other: Optimum) -> Optimum:
+        """The better set, with the regions in which the other is better."""
+        best, other = sorted([one, other], key=lambda found: found.total)
+        return (
+            best
+            if (child := cross(core, best, other)) is None
+            else improve(core, child, self.in_time)
+        )
+
+    def _annealed(self, core: Core, best: Optimum) -> Optimum:
+        """Where picks have few targets each, the prices cannot tell many good sets apart."""
+        if len(core.weight) > _FEW_TARGETS * len(self.picks):
+            return best
+        for heat in _HEATS:
+            other = anneal(core, best.picks, _ANNEALING_SWEEPS, heat, self.rng, self.in_time)
+            best = self._combined(core, best, other)
+        return best
 
     def _share(self, difference: float) -> float:
         return difference / (abs(float(self.start.weight @ self.nearest)) or 1.0)

@@ -13,6 +13,7 @@ import numpy as np
 from handful.constraints.quotas import has_room
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import inline, kernel
+from handful.runtime.compiled.random import uniform
 from handful.solvers.optimum.core import Core
 
 # A target's nearest pick, as a seat, and its losses to the nearest two. The extra seat, numbered k,
@@ -20,8 +21,9 @@ from handful.solvers.optimum.core import Core
 _NEAREST = np.dtype(
     [("first", "i4"), ("first_loss", "f4"), ("second_loss", "f4"), ("weight", "f4")]
 )
-_SIDEWAYS_SWEEPS, _MOST_SWEEPS = 8, 200  # rounding could otherwise let swaps go round in a circle
+_SIDEWAYS_SHARE = 1 / 25  # of the sweeps
 _WORK_PER_CALL = 20_000_000  # in pairs; then Python gets a turn, to notice Ctrl-C and the deadline
+_LAST_HEAT = 0.1  # as a share of the first
 _MOVES = 1e4  # times the least saving that counts: a gain that is more than near-copies' noise
 
 
@@ -156,6 +158,23 @@ def _swap_on(
     return candidate, failures, turns
 
 
+@kernel
+def _anneal_on(core: Core, seats: Seats, heat: float, turn: int, turns: int, seed: Array) -> int:
+    """Try so many candidates from this one, by Metropolis's rule, and count the swaps."""
+    swaps = 0
+    _find_cheapest(core, seats)
+    for i in range(turn, turn + turns):
+        candidate = i % len(seats.seat)
+        if seats.seat[candidate] < 0:
+            seat, saving, gain = _best_swap(core, seats, candidate)
+            if gain > 0 and (
+                saving > 0 or (saving > -20 * heat and saving > heat * math.log(uniform(seed)))
+            ):
+                _swap(core, seats, seat, candidate)
+                swaps += 1
+    return swaps
+
+
 class Optimum(NamedTuple):
     """A full set that no swap improves."""
 
@@ -165,8 +184,7 @@ class Optimum(NamedTuple):
     total: float  # the summed loss
 
 
-def improve(core: Core, picks: Array, in_time: Callable[[], bool]) -> Optimum:
-    """The set that swaps reach from a full one."""
+def _seated(core: Core, picks: Array) -> Seats:
     k, candidates, groups = len(picks), core.candidates, len(core.quotas.caps)
     seats = Seats(
         picks.copy(),
@@ -179,9 +197,39 @@ def improve(core: Core, picks: Array, in_time: Callable[[], bool]) -> Optimum:
         np.empty(groups + 1, np.int64),
     )
     _sit(core, seats)
+    return seats
+
+
+def anneal(
+    core: Core,
+    picks: Array,
+    sweeps: int,
+    heat: float,
+    rng: np.random.Generator,
+    in_time: Callable[[], bool],
+) -> Optimum:
+    """The set that swaps reach if at first they may lose about `heat` times what a pick is worth."""
+    seats, seed = _seated(core, picks), rng.integers(1 << 62, size=1, dtype=np.uint64)
+    unit, turn = heat * float(np.median(seats.removal[:-1])), 0
+    turns = max(
+        1, min(core.candidates, _WORK_PER_CALL // 4 * core.candidates // (len(core.by_target) + 1))
+    )
+    for cooling in np.geomspace(1, _LAST_HEAT, sweeps * core.candidates // turns).tolist():
+        if not in_time():
+            break
+        _anneal_on(core, seats, unit * cooling, turn, turns, seed)
+        turn = (turn + turns) % core.candidates
+    return improve(core, seats.picks, in_time)
+
+
+def improve(
+    core: Core, picks: Array, in_time: Callable[[], bool], most_sweeps: int = 200
+) -> Optimum:
+    """The set that swaps reach from a full one. Without a most, rounding could make them circle."""
+    k, candidates, seats = len(picks), core.candidates, _seated(core, picks)
     turn, failures, enough = 0, 0, 1e-9 * len(core.weight) / k
     # Swaps that change nothing are made too for a while: with many ties, they lead to ones that help.
-    for least, sweeps in ((-enough, _SIDEWAYS_SWEEPS), (enough, _MOST_SWEEPS)):
+    for least, sweeps in ((-enough, int(_SIDEWAYS_SHARE * most_sweeps)), (enough, most_sweeps)):
         turns = sweeps * candidates
         while failures < candidates and turns and in_time():
             turn, failures, turns = _swap_on(core, seats, turn, failures, least, turns)

@@ -10,7 +10,6 @@ from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
 from handful.solvers.reach.graph import Reach
 from handful.solvers.reach.prices import CoverBound, find_prices
-from handful.solvers.reach.refining import goes_on
 from handful.solvers.reach.smallest import wanted_weight
 
 _CLOSE, _MOST_TRIES = 0.002, 12  # the search over radii stops within this share, or after so many
@@ -24,7 +23,9 @@ def cover_bound(
     graph = reach.graph(picks, np.random.default_rng(options.seed))
     is_all = weight >= (reach.covered + graph.weight.sum()) * (1 - 1e-11)
     prices = find_prices(
-        graph, None if is_all else max(k, 1), goes_on("certifying", options, resources)
+        graph,
+        None if is_all else max(k, 1),
+        resources.keeping_alive("certifying", options.deadline),
     )
     return CoverBound(reach, graph, prices)
 
@@ -41,7 +42,7 @@ def least_radius(
     low, high, step = 0.0, radius, 4 * _CLOSE
     weight, in_time = (
         wanted_weight(problem, options.coverage),
-        goes_on("certifying", options, resources),
+        resources.keeping_alive("certifying", options.deadline),
     )
     for _ in range(_MOST_TRIES):
         tried = (low + high) / 2 if low else high * (1 - step)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -26,17 +26,6 @@ _ATTEMPTS = 4  # all the tries for fewer picks together get so many times the wo
 NO_ROUTE = 1024  # times the usual penalty: swaps then hardly ever give up a place to save travel
 
 
-def goes_on(stage: str, options: Options, resources: Resources) -> Callable[[], bool]:
-    """Says whether there is time left, and shows that the run is alive."""
-    calls = iter(range(1 << 62))
-
-    def in_time() -> bool:
-        resources.report(stage, (done := next(calls)), done + 200)
-        return time.monotonic() < options.deadline
-
-    return in_time
-
-
 def work_for(graph: Graph) -> float:
     """How much work one search on the graph gets."""
     return float(np.clip(_WORK_PER_PAIR * len(graph.targets), *_WORK_LIMITS))
@@ -48,7 +37,9 @@ def _search(
     """A search from these rows, and the weight that it would cover if it left nothing."""
     reach = Reach(f, resources)
     graph = reach.graph(rows, np.random.default_rng(options.seed))
-    search = CoverSearch(graph, quotas, rows, options.seed, goes_on("refining", options, resources))
+    search = CoverSearch(
+        graph, quotas, rows, options.seed, resources.keeping_alive("refining", options.deadline)
+    )
     return search, reach.covered + float(graph.weight.sum())
 
 
