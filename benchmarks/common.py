@@ -56,6 +56,12 @@ def seconds(call: Callable[[], object], budget: float = 1.5, warm_up: bool = Tru
     return min(times)
 
 
+def timed(call: Callable[[], object]) -> tuple:
+    """One call's result, and its seconds."""
+    start = time.perf_counter()
+    return call(), time.perf_counter() - start
+
+
 def race(*calls: Callable[[], object], rounds: int) -> list[float]:
     """Each call's best warm time. They take turns, so that a busy moment slows them all alike."""
     batch = max(1, rounds // 10)

@@ -116,3 +116,37 @@ def encode(texts: list[str], weights: str = "onnx/model.onnx") -> np.ndarray:
             feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
             vectors[batch] = model.run(None, feed)[0].mean(axis=1)
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def customers(n: int, seed: int = 0):
+    """A made-up table of 8 numbers and 7 categories, in twenty segments."""
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    segment = rng.choice(20, n, p=rng.dirichlet(np.full(20, 2.0)))
+    columns = {
+        f"amount {j}": np.exp(0.4 * (rng.normal(size=20)[segment] + rng.normal(size=n)))
+        for j in range(8)
+    }
+    for j, kinds in enumerate([2, 2, 3, 5, 8, 12, 40]):
+        usual = rng.integers(kinds, size=20)[segment]
+        kind = np.where(rng.random(n) < 0.7, usual, rng.integers(kinds, size=n))
+        columns[f"kind {j}"] = np.char.add("kind ", kind.astype(str)).astype(object)
+    return pd.DataFrame(columns)
+
+
+def fingerprints(n: int) -> np.ndarray:
+    """Packed Morgan fingerprints of 2,048 bits: the NCI molecules in RDKit, then unions of two of them.
+
+    A union is about what a combinatorial library's product has.
+    """
+    from rdkit import Chem, RDConfig, RDLogger
+    from rdkit.Chem.rdFingerprintGenerator import GetMorganGenerator
+
+    RDLogger.DisableLog("rdApp.*")
+    lines = (Path(RDConfig.RDDataDir) / "NCI/first_5K.smi").read_text().splitlines()
+    molecules = filter(None, (Chem.MolFromSmiles(line.split()[0]) for line in lines))
+    bits_of = GetMorganGenerator(radius=2, fpSize=2048).GetFingerprintAsNumPy
+    real = np.packbits([bits_of(molecule) for molecule in molecules], axis=1, bitorder="little")
+    one, other = np.random.default_rng(0).integers(len(real), size=(2, max(n - len(real), 0)))
+    return np.concatenate([real[:n], real[one] | real[other]])

@@ -189,6 +189,18 @@ def test_bits_in_any_form_agree():
         assert np.allclose(similarity_matrix(form, similarity="jaccard", targets=X), expected)
 
 
+def test_rdkit_vectors_with_long_runs_of_zeros():
+    structures = pytest.importorskip("rdkit.DataStructs")
+    from handful.inputs.rdkit import from_rdkit
+
+    gaps = [0, 127, 128, 16511, 16512, 2113663, 2113664]  # the ends of each size of number
+    ones = np.cumsum(np.add(gaps, 1)) - 1
+    vectors = [structures.ExplicitBitVect(int(ones[-1]) + 1) for _ in range(2)]
+    vectors[1].SetBitsFromList(ones.tolist())
+    bits = np.unpackbits(from_rdkit(vectors, ones[-1] + 1), axis=1)
+    assert not bits[0].any() and np.flatnonzero(bits[1]).tolist() == ones.tolist()
+
+
 def test_rdkit_vectors_match_rdkit():
     structures = pytest.importorskip("rdkit.DataStructs")
     X = prints(bits=166)[10:]

@@ -1,6 +1,5 @@
 """Rows of bits, such as fingerprints: Tanimoto's and Hamming's distances, counted on packed words."""
 
-import sys
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 from handful.inputs import checks
 from handful.inputs.arrays import Array, Rows, chunks, is_sparse, numbers, runs
 from handful.inputs.data import Data
+from handful.inputs.rdkit import from_rdkit
 from handful.runtime.compiled.jit import inline, kernel
 from handful.runtime.compiled.lanes import (
     WIDTH,
@@ -20,12 +20,13 @@ from handful.runtime.compiled.lanes import (
     load,
     store,
     to_floats,
+    where,
+    widen,
 )
 from handful.similarities.dense import native
 from handful.similarities.measure import Measure
-from handful.similarities.space import ExactSpace, Scale, Space
+from handful.similarities.space import IN_REACH, ExactSpace, Scale, Space
 
-_REVERSED = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 _CELLS_AT_ONCE = 1 << 22
 _SHARES = Scale(1.0, np.inf, is_distance=True)
 
@@ -145,11 +146,8 @@ def _from_objects(rows: list[Any], name: str) -> Array:
         raise ValueError(
             f"{name} has {lengths[row]:,} bits in row {row}, and {lengths[0]:,} in row 0."
         )
-    if set(map(type, rows)) == {
-        getattr(rdkit := sys.modules.get("rdkit.DataStructs"), "ExplicitBitVect", None)
-    }:
-        octets = np.frombuffer(b"".join(map(rdkit.BitVectToBinaryText, rows)), np.uint8)  # type: ignore[union-attr]
-        return _REVERSED[octets].reshape(len(rows), -1)
+    if (octets := from_rdkit(rows, lengths[0])) is not None:
+        return octets
     parts = []
     for run in runs(len(rows), max(1, _CELLS_AT_ONCE // lengths[0])):
         text = "".join(row if isinstance(row, str) else row.ToBitString() for row in rows[run])
@@ -166,15 +164,18 @@ def _from_objects(rows: list[Any], name: str) -> Array:
 
 
 @inline
-def _distances(is_hamming: bool, common: Real, sizes: Real) -> Real:
+def _losses(is_hamming: bool, reach: float, common: Real, sizes: Real) -> Real:
+    """The distances or, if `reach` is not negative, 1 for those beyond it and 0 for the others."""
     both = to_floats(common)
     either = sizes - both
-    return either - both if is_hamming else (either - both) / max(either, 1.0)
+    distances = either - both if is_hamming else (either - both) / max(either, 1.0)
+    return distances if reach < 0 else where(widen(reach) < distances, widen(1.0), widen(0.0))
 
 
 @kernel
 def _fill(
     is_hamming: bool,
+    reach: float,
     A: Array,
     sizes: Array,
     candidates: Array,
@@ -211,7 +212,7 @@ def _fill(
             commons = (with_a, with_b, with_c, with_d)
             for n in range(4):
                 together = to_floats(own) + sizes[places[n]]
-                store(tile, (places[n], first), _distances(is_hamming, commons[n], together))
+                store(tile, (places[n], first), _losses(is_hamming, reach, commons[n], together))
 
 
 @kernel
@@ -226,6 +227,8 @@ def _count_bits(A: Array, rows: Array, sizes: Array) -> None:
 class Bits(ExactSpace):
     """Rows of 32-bit words."""
 
+    reach = -1.0
+
     def __init__(self, is_hamming: bool, scale: Scale, A: Array, V: Array) -> None:
         self.is_hamming, self.scale, self.symmetric = is_hamming, scale, A is V
         self.A, self.V, self.shape = native(A, np.uint32), native(V, np.uint32), (len(A), len(V))
@@ -233,10 +236,17 @@ class Bits(ExactSpace):
         self.pair_nanos, self.row_bytes = 1 + A.shape[1] / 50, 8 * A.shape[1]
 
     def of_rows(self, A: Any, V: Any) -> "Bits":
-        return Bits(self.is_hamming, self.scale, A, V)
+        other = Bits(self.is_hamming, self.scale, A, V)
+        other.reach, other.dtype = self.reach, self.dtype
+        return other
+
+    def within(self, reach: float) -> Space:
+        other = self.in_precision(np.float32)  # which holds 0 and 1 exactly
+        other.reach, other.scale = reach, IN_REACH
+        return other
 
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
         rows, columns = (numbers(side).astype(np.int64) for side in (candidates, targets))
         _count_bits(self.A, rows, sizes := np.empty(len(rows)))
         panel = aligned((self.A.shape[1], WIDTH), np.uint32)
-        _fill(self.is_hamming, self.A, sizes, rows, self.V, columns, panel, tile)
+        _fill(self.is_hamming, self.reach, self.A, sizes, rows, self.V, columns, panel, tile)

@@ -159,6 +159,7 @@ class _Thresholded(ExactSpace):
         for name in ("A", "shape", "symmetric", "own_loss", "wide_tiles", "nbytes"):
             setattr(self, name, getattr(distances, name))
         self.row_bytes, self.pair_bytes = distances.row_bytes, distances.pair_bytes
+        self.pair_nanos = distances.pair_nanos
 
     def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
         self.distances.fill(candidates, targets, tile)

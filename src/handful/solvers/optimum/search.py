@@ -28,10 +28,13 @@ _FEWEST_PER_TARGET, _MOST_PER_TARGET = 24, 600  # the most is spent to save pass
 _DEPTH = 5.5  # the picks that a target's list holds, on average
 _STEPS, _STEPS_BETWEEN_SWAPS = 150, 50
 _SMALL = 2000  # with so few targets, steps are cheap and the optimum itself is in reach
+_LARGE = (
+    50_000  # with more, a core on a tree has few of the candidates, and new cores beat more steps
+)
 _CLOSE = 5e-4  # refining stops within this share of the bound
 _STRIDES = (0.06, 0.002)  # the first and last step of a round, as shares of each price's reach
 _ROUNDS = 8
-_FEW_TARGETS = 30  # for each pick; with more, annealing adds nothing to the prices
+_FEW_TARGETS = 30  # for each pick, up to which a round ends with annealing
 _ANNEALING_SWEEPS, _HEATS = 100, (0.05, 0.05)
 _KEPT_MARGIN = 0.5  # of a row that violated a core's bound, from one round to the next
 
@@ -217,6 +220,8 @@ class OptimumSearch:
         )
         best = improve(core, np.arange(len(self.picks)), self.in_time) if swaps else None
         steps = _STEPS * (4 if self.is_small else 1)
+        if swaps and len(highest) > _LARGE and not self.is_complete and not self.start.tiles:
+            steps = _STEPS_BETWEEN_SWAPS
         scale, base = self.unit * self.start.weight.mean(), self.start.weight @ self.nearest
         strides = np.geomspace(_STRIDES[0] / (1 + number), _STRIDES[1] / (1 + number), steps)
         for step, stride in enumerate(strides, 1):

@@ -14,7 +14,7 @@ from handful.objectives.facility_location import FacilityLocation
 from handful.runtime.memory import OPTIMUM_SEARCH, REACH_PAIR_BYTES
 from handful.runtime.resources import Resources
 
-_MOST_PER_TARGET, _LEAST_PAIRS = 500, 4_000_000  # more cost time, and were not seen to help
+_MOST_PER_TARGET, _LEAST_PAIRS = 500, 4_000_000  # these bound the time that listing takes
 
 
 class Graph(NamedTuple):

@@ -21,14 +21,15 @@ from handful.solvers.reach.graph import Graph, Reach
 from handful.solvers.reach.search import CoverSearch
 
 # Work is counted in pairs, each about a nanosecond. Tuned with benchmarks/reach.py.
-_WORK_PER_PAIR, _WORK_LIMITS = 1000, (5e7, 4e9)
-_ATTEMPTS = 4  # all the tries for fewer picks together get so many times the work of one
+_WORK_PER_PAIR, _WORK_PER_TARGET, _WORK_LIMITS = 1000, 80_000, (5e7, 4e9)
+_ATTEMPTS = 3  # all the tries for fewer picks together get so many times the work of one
 NO_ROUTE = 1024  # times the usual penalty: swaps then hardly ever give up a place to save travel
 
 
 def work_for(graph: Graph) -> float:
     """How much work one search on the graph gets."""
-    return float(np.clip(_WORK_PER_PAIR * len(graph.targets), *_WORK_LIMITS))
+    work = min(_WORK_PER_PAIR * len(graph.targets), _WORK_PER_TARGET * len(graph.weight))
+    return float(np.clip(work, *_WORK_LIMITS))
 
 
 def _search(

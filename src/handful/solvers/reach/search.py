@@ -17,10 +17,10 @@ from handful.runtime.compiled.jit import inline, int64, kernel
 from handful.runtime.compiled.random import below, uniform
 from handful.solvers.reach.graph import Graph
 
-# Tuned on airports and on samples of the cities, with benchmarks/reach.py.
+# Tuned on airports, and on other countries' places than benchmarks/reach.py uses.
 _TRIED, _ANNEALED = 24, 3  # candidates for a move, when weighting and when annealing
 _LEAVERS = 24  # picks from anywhere that a move considers giving up
-_HEAT = (0.03, 0.001)  # the first and last temperature, as shares of what a pick alone covers
+_HEAT = (0.08, 0.006)  # the first and last temperature, as shares of what a pick alone covers
 _WORK_PER_CALL = 5_000_000  # in pairs; then Python gets a turn, to notice Ctrl-C and the deadline
 _SIZE, _UNCOVERED, _MOVES = range(3)
 _LEFT, _LEAST_LEFT = range(2)
