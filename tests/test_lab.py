@@ -54,6 +54,18 @@ def test_the_whole_lab(tmp_path):
         (tmp_path / link).exists() for link in re.findall(r'(?:src|href)="(?!#|data:)(.*?)"', page)
     )
 
+    assert set(re.findall(r'href="#(.*?)"', page)) <= set(re.findall(r'id="(.*?)"', page))
+    narrow, wide = (results["size_limit"][i] for i in (1, 6))
+    cluster, *counts = re.search(
+        rf'densest cluster is the (.*?),.*? gets (\d+) picks under <a href="{narrow["plot"]}">.*?, and '
+        rf'(\d+) under <a href="{wide["plot"]}">',
+        page,
+    ).groups()
+    assert cluster == "dense knot"
+    assert list(map(int, counts)) == [
+        (table["cluster"][run["indices"]] == cluster).sum() for run in (narrow, wide)
+    ]
+
 
 def test_ones_own_points_and_similarities(tmp_path):
     X = np.vstack([blobs(60), [[90, 90]]])

@@ -1,7 +1,6 @@
 """The command's options and outputs."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -247,54 +246,6 @@ def test_an_early_end_prints_no_traceback(ending):
         process.stdout.close()
         assert process.stderr.read() == b""
         assert process.wait() == {"closed pipe": 141, "Ctrl-C": 130}[ending]
-
-
-def test_the_report_in_a_browser(command):
-    from playwright.sync_api import sync_playwright
-
-    chromium = (
-        shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("no Chromium")
-    )
-    result = command(
-        "select",
-        "rows.csv",
-        "-k",
-        8,
-        "--group",
-        "note",
-        "--report",
-        "page.html",
-        "--plot",
-        "picks.png",
-    )
-    assert Path("picks.png").read_bytes().startswith(b"\x89PNG")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        requests = []
-        page.on("pageerror", errors.append)
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(Path("page.html").resolve().as_uri())
-
-        def place(pick):
-            return dict(
-                zip("xy", page.evaluate(f"[screenX({pick}), screenY({pick})]"), strict=True)
-            )
-
-        page.hover("#map", position=place(2))
-        assert f"Pick 3 stands for {result.records[2]['handful_weight']} row" in page.inner_text(
-            "#detail"
-        )
-        assert result.records[2]["x"] in page.inner_text("#detail")
-        page.click("#map", position=place(5))
-        page.hover("#map", position={"x": 2, "y": 2})
-        assert "Pick 6" in page.inner_text("#detail")
-        assert HOSTILE[1] in page.inner_text("#list")
-        assert HOSTILE[1] in page.inner_text("#groups")
-        assert page.locator("#worst tbody tr").count() == 20
-        assert page.evaluate("window.hit") is None
-        assert not errors
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
 
 
 def test_a_ctrl_c_that_python_drops_still_stops_the_command(tmp_path):

@@ -126,7 +126,7 @@ def test_a_full_disk(command, name):
 @posix
 def test_sigterm_leaves_nothing(command):
     np.save("t.npy", blobs(1000))
-    stop = "selecting._draw = lambda *_: os.kill(os.getpid(), signal.SIGTERM)"
+    stop = "selecting.write_plot = lambda *_: os.kill(os.getpid(), signal.SIGTERM)"
     result = run_with(stop, "--assignments", "a.csv", "--plot", "p.png")
     assert (result.returncode, result.stderr) == (143, "")
 

@@ -34,7 +34,8 @@ class Certificate:
         cost: For the distance similarities, the selection's summed distance to the nearest pick.
         cost_lower_bound: For those, no feasible set costs less than this.
         sets: Which sets are feasible, in words, such as "12 rows under these caps".
-        quantity: What `cost` is: "cost", or with a radius, "number of picks" or "radius".
+        quantity: What is bounded: "cost" or, with a radius, "weight covered", "number of picks" or
+            "radius". The last two stand in `cost` and `cost_lower_bound`.
     """
 
     value: float
@@ -66,6 +67,11 @@ class Certificate:
             return (
                 f"The radius is {self.cost:.6g}. No {self.sets} do with less than "
                 f"{self.cost_lower_bound:.6g}: a gap of {self.gap:.3%}."
+            )
+        if self.quantity == "weight covered":
+            return (
+                f"The weight covered is {self.value:.6g}. No {self.sets} cover more than "
+                f"{self.upper_bound:.6g}: a gap of {self.gap:.3%}."
             )
         if self.cost is None:
             return (
@@ -149,7 +155,8 @@ def certify(
         if has_radius:
             bound = cover_bound(f.problem, rows, quotas.size, result.value, options, resources)
             most = max(bound.most_weight(quotas), result.value)
-            return Certificate(result.value, most, sets=_in_words(f.problem, quotas))
+            sets = _in_words(f.problem, quotas)
+            return Certificate(result.value, most, sets=sets, quantity="weight covered")
         return _summed_loss(f, result, constraints, quotas, options, resources)
 
 

@@ -58,10 +58,11 @@ def compare(
     samples = random_picks(
         problem.eligible(), len(picks), 5 if len(picks) * len(problem.weight) < _QUICK_PAIRS else 1
     )
+    things = "places" if problem.measure.is_precomputed else "rows"
     unit = " in km" if problem.measure.similarity == "haversine" else ""
     quantity = f"mean {'distance' if is_distance else 'similarity'}{unit} to the nearest pick"
     return Comparison(
-        f"share of the {'weight' if problem.weighted else 'rows'} in reach"
+        f"share of the {'weight' if problem.weighted else things} in reach"
         if is_reach
         else quantity,
         is_distance,

@@ -202,10 +202,8 @@ class Job:
             )
             how = arguments.objective + ("" if self.loader.is_amounts else f" on {how}")
         how += ", approximately" * arguments.approximate + ", and refined them" * arguments.refine
-        return (
-            picks,
-            f"Picked {len(picks):,} row{'s' * (len(picks) != 1)} by {how}: {picks.stop_reason}.",
-        )
+        things = ("site" if self.covered.X is None else "row") + "s" * (len(picks) != 1)
+        return picks, f"Picked {len(picks):,} {things} by {how}: {picks.stop_reason}."
 
     def _start(self) -> int | str | None:
         """Dispersion's start, with a row of the file as one of X."""

@@ -6,7 +6,6 @@ import tempfile
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +14,11 @@ from handful.command import say
 from handful.command.columns import role_columns
 from handful.command.job import Job, check_choices
 from handful.command.loading import Loaded, Loader
+from handful.command.plot import write_plot
 from handful.command.report import write_report
 from handful.command.summary import findings
 from handful.command.tables import shards, writing
 from handful.command.travel import load_matrix
-from handful.figures import new_axes
-from handful.figures.picks import name_axes, plot
 from handful.inputs import checks
 from handful.runtime.device import open_device
 from handful.runtime.files import check_writable, whole_file
@@ -64,17 +62,16 @@ def _select(arguments: Namespace) -> None:
     if len(picks) and (arguments.report or not arguments.quiet):
         comparison = job.compare(picks)
         summary.append(comparison.sentence())
-    degrees = job.coverage.measure.similarity == "haversine"
     with ExitStack() as drafts:  # no file takes its place until all are written
         if arguments.assignments:
             draft = drafts.enter_context(whole_file(arguments.assignments))
             writing.write(_assignments(data, covered, picks, arguments.id), draft)
         if arguments.plot:
             draft = drafts.enter_context(whole_file(arguments.plot))
-            _draw(data, picks, job.groups, loader, degrees, draft)
+            write_plot(draft, job, picks)
         if arguments.report:
             draft = drafts.enter_context(whole_file(arguments.report))
-            write_report(draft, data, covered, picks, job.groups, comparison, summary, degrees)
+            write_report(draft, job, picks, comparison, summary)
         if arguments.output:
             draft = drafts.enter_context(whole_file(arguments.output))
             _write_picks(loader, data, picks, draft)
@@ -134,9 +131,12 @@ def _check_options(arguments: Namespace) -> None:
         raise ValueError(
             "--transpose needs a matrix: pass --similarity precomputed-distance or precomputed."
         )
-    unused = ["text", "vectors", "query"] * is_matrix + ["transpose", "columns", "exclude"] * bool(
-        arguments.pairs
-    )
+    unused = ["text", "vectors", "query"] * is_matrix + [
+        "transpose",
+        "columns",
+        "exclude",
+        "plot",
+    ] * bool(arguments.pairs)
     for name in [name for name in unused if getattr(arguments, name)] + ["scale"] * (
         is_matrix and arguments.scale == "standard"
     ):
@@ -239,21 +239,3 @@ def _assignments(
             (f"handful_pick_{data.table.names[j]}", data.table.column(j).take(pick_rows))
         )
     return columns
-
-
-def _draw(
-    data: Loaded, picks: Selection, groups: Any, loader: Loader, degrees: bool, path: Path
-) -> None:
-    order = slice(None, None, -1 if degrees else 1)  # a map has longitude across
-    height = 11.0
-    if degrees:
-        tall, wide = np.ptp(np.asarray(data.X), axis=0) + 1e-9
-        height = min(height, max(5.0, 2 + 9.5 * tall / wide))
-    X = data.X
-    ax = plot(X[:, order], picks, groups, new_axes(height=height))
-    if X.shape[1] == len(loader.names) == 2:
-        name_axes(
-            ax, [name + " (standardised)" * bool(loader.scale) for name in loader.names[order]]
-        )
-    ax.set_title(f"{len(picks):,} picks from {Path(data.table.source).name}", parse_math=False)
-    ax.figure.savefig(path, format=path.suffix[1:].lower())  # type: ignore[union-attr]

@@ -23,6 +23,8 @@ def findings(job: Job, picks: Selection) -> list[str]:
         *_reach(job, picks),
         _spacing(job, picks),
         _meaning(job),
+        _weights(job),
+        _cost(job, picks),
     ]
     return [sentence for sentence in sentences if sentence]
 
@@ -41,6 +43,21 @@ def _meaning(job: Job) -> str:
             arguments.radius is None
         )
     return "" if job.loader.is_amounts else _MEANINGS.get(name, "")
+
+
+def _weights(job: Job) -> str:
+    things, weight = "places" if job.covered.X is None else "rows", job.arguments.weight
+    amount = f"the summed {weight!r} of the" if weight else "the number of"
+    return f"A pick's weight is {amount} {things} that it stands for."
+
+
+def _cost(job: Job, picks: Selection) -> str:
+    """What a certificate is about."""
+    if not job.arguments.certify or picks.radius is not None or picks.cost is None:
+        return ""
+    unit, weight = unit_of(job), job.arguments.weight
+    distance = "distance" + f" in{unit}" * bool(unit) + " to the nearest pick"
+    return f"Cost means the sum of every {distance}{f', times {weight!r}' if weight else ''}."
 
 
 def _each(numbers: float | dict[str, float]) -> str:

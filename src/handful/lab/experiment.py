@@ -19,7 +19,16 @@ from handful.figures.picks import plot
 from handful.inputs import checks
 from handful.inputs.arrays import Array, is_sparse
 from handful.lab import findings, setup
-from handful.lab.measures import Run, cluster_sizes, distances, guess_clusters, measure, shared
+from handful.lab.labels import name_clusters
+from handful.lab.measures import (
+    Run,
+    cluster_sizes,
+    densest_cluster,
+    distances,
+    guess_clusters,
+    measure,
+    shared,
+)
 from handful.objectives.facility_location import FacilityLocation
 from handful.runtime.files import render, whole_file
 from handful.runtime.progress import running
@@ -71,7 +80,8 @@ def run(
     ):
         for number, f in enumerate(objectives, 1):
             resources.report("running the lab", number - 1, len(objectives))
-            free.append(_record(X, clusters, f, k, None, folder / f"size-{number:02}"))
+            stem = folder / f"size-{number:02}"
+            free.append(_record(X, clusters, f, k, None, stem, names_clusters=number == 1))
             one = _record(
                 X, clusters, f, Partition(block, caps), block, folder / f"matroid-{number:02}"
             )
@@ -85,7 +95,7 @@ def run(
                 )
             )
 
-    sizes = cluster_sizes(clusters)
+    sizes, densest = cluster_sizes(clusters), densest_cluster(X, clusters)
     results = {
         "seed": seed,
         "n": len(X),
@@ -103,12 +113,13 @@ def run(
         own_points=points is not None,
         free=free,
         capped=capped,
-        free_findings=findings.about_similarities(free, sizes),
+        free_findings=findings.about_similarities(free, sizes, densest),
         capped_findings=[
             findings.about_the_matroid(capped),
-            *findings.about_similarities(capped, sizes),
+            *findings.about_similarities(capped, sizes, densest),
         ],
         shared=shared,
+        with_runs=findings.with_runs,
         value_lost=findings.value_lost,
     )
     for name, text in (
@@ -150,6 +161,7 @@ def _record(
     limit: int | Partition,
     block: Array | None,
     stem: Path,
+    names_clusters: bool = False,
 ) -> Run:
     """Select, then plot, certify and measure."""
     name, picks = setup.name(f.similarity), maximize(f, limit, progress=False)
@@ -159,6 +171,8 @@ def _record(
     size = f"k = {len(picks)}" if block is None else f"partition matroid, {len(picks)} picks"
     ax = plot(X, picks, None if block is None else [f"block {i}" for i in block], new_axes())
     ax.set_title(f"{name}; {size}\n{setup.formula(f.similarity)}", fontsize=13)
+    if names_clusters:
+        name_clusters(ax, X, clusters)
     with whole_file(path) as draft:
         ax.figure.savefig(draft)  # type: ignore[union-attr]
     alpha, p = (getattr(f.similarity, parameter, None) for parameter in ("alpha", "p"))

@@ -5,13 +5,29 @@ Each finding is what the formula implies, which holds for any points, and then w
 
 import itertools
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from handful.lab.measures import Run, shared
 from handful.lab.setup import OUTLIER
 
-Finding = tuple[str, str, str]  # a heading, what the formula implies, and what was measured
+
+class Finding(NamedTuple):
+    """The answer to one question."""
+
+    question: str
+    answer: str  # in a sentence
+    theory: str  # what the formula implies
+    measured: str  # which names the runs that it rests on
+
+
+def with_runs(text: str, runs: list[Run]) -> list[tuple[str, Run | None]]:
+    """The text in pieces, each with the run that it names, if it names one."""
+    named = {run.name: run for run in runs}
+    names = "|".join(map(re.escape, sorted(named, key=len, reverse=True)))
+    return [(piece, named.get(piece)) for piece in re.split(rf"(?<!\w)({names})(?!\w)", text)]
 
 
 def _outliers(run: Run, total: int) -> str:
@@ -24,28 +40,32 @@ def _spread(run: Run) -> str:
     return f"a mean distance to a pick of {run.mean_distance:.3g} and a worst of {run.worst_distance:.3g}"
 
 
-def _favourite(run: Run, sizes: dict[str, int]) -> str:
-    cluster, count = max(run.picks_per_cluster.items(), key=lambda item: item[1])
+def _densest(narrow: Run, wide: Run, sizes: dict[str, int], cluster: str) -> str:
     place = cluster if cluster.startswith("region") else f"the {cluster}"
-    return f"{count} picks in {place} ({sizes[cluster] / sum(sizes.values()):.0%} of the points)"
+    return (
+        f"The densest cluster is {place}, with {sizes[cluster] / sum(sizes.values()):.0%} of the "
+        f"points. It gets {narrow.picks_per_cluster[cluster]} picks under {narrow.name}, and "
+        f"{wide.picks_per_cluster[cluster]} under {wide.name}."
+    )
 
 
-def _alpha(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
+def _alpha(runs: list[Run], sizes: dict[str, int], densest: str) -> Iterator[Finding]:
     counts = Counter(run.p for run in runs if run.p is not None)
     if not counts or counts.most_common(1)[0][1] < 2:
         return
     p = counts.most_common(1)[0][0]
     sweep = sorted((run for run in runs if run.p == p), key=lambda run: run.alpha or 0)
     narrow, wide, strays = sweep[0], sweep[-1], sizes.get(OUTLIER, 0)
-    yield (
-        "α sets how far a pick reaches",
+    yield Finding(
+        "What does α do?",
+        "It sets how far a pick reaches: a small α seeks density, and a large one far points.",
         "With a small α a pick covers only its close neighbours, so the greedy seeks density, and "
         "a lone point is worth at most 1. "
         "With a large α, exp(−u/α) is nearly 1 − u/α, so the greedy minimises the summed ‖a − v‖ₚᵖ "
         "and far points count most.",
-        f"Here {narrow.name} has {_favourite(narrow, sizes)} and takes "
+        f"{_densest(narrow, wide, sizes, densest)} The first takes "
         f"{_outliers(narrow, strays)}, with {_spread(narrow)}. "
-        f"At the other end, {wide.name} has {_favourite(wide, sizes)} and takes "
+        "The second takes "
         f"{_outliers(wide, strays)}, with {_spread(wide)}. "
         f"The two share {shared(narrow, wide)} of their {len(wide.indices)} picks.",
     )
@@ -66,8 +86,9 @@ def _p(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
     if len({run.p for run in sweep}) < 2:
         return
     low, high, strays = sweep[0], sweep[-1], sizes.get(OUTLIER, 0)
-    yield (
-        "p sets the shape of that reach",
+    yield Finding(
+        "What does p do?",
+        "It sets the shape of that reach, from a sharp peak with a long tail to a flat top.",
         "With the reach α^(1/p) held still, a small p gives a sharp peak with a long tail, drawn "
         "out along the axes, so every extra pick still helps a little. "
         "A large p gives a flat-topped square, so once the squares tile the clusters only "
@@ -81,17 +102,20 @@ def _p(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
 
 _IN_THEORY = {
     "euclidean": (
-        "Distance has no scale to tune",
+        "What does the Euclidean similarity do?",
+        "It keeps the mean distance to a pick low, and has no scale to tune.",
         "The Euclidean similarity minimises the summed distance to a pick, so it takes an outlier "
         "just when that one long distance outweighs many short ones.",
     ),
     "squared-cosine": (
-        "The squared cosine sees only lines through the origin",
+        "What does the squared cosine do?",
+        "It sees only lines through the origin.",
         "It spreads its picks over directions. It cannot tell near from far, or a point from its "
         "mirror image, so a pick may stand for points on the other side of the plot.",
     ),
     "weighted-squared-cosine": (
-        "The lab's cosine prefers long vectors",
+        "What does the lab's cosine do?",
+        "It prefers long vectors, and soon has nothing left to gain.",
         "It is cos² ‖a‖ ‖v‖, so a long vector serves the points in its direction better than they "
         "serve themselves. Once the longest are taken, no pick gains anything.",
     ),
@@ -101,16 +125,14 @@ _IN_THEORY = {
 def _named(runs: list[Run], sizes: dict[str, int]) -> Iterator[Finding]:
     for run in runs:
         if run.name in _IN_THEORY:
-            heading, theory = _IN_THEORY[run.name]
             idle = (
                 "Every pick gains something."
                 if run.first_idle_pick is None
                 else f"Its gains run out at pick {run.first_idle_pick}; from there only row order chooses."
             )
-            yield (
-                heading,
-                theory,
-                f"Here it takes {_outliers(run, sizes.get(OUTLIER, 0))}, with {_spread(run)}. "
+            yield Finding(
+                *_IN_THEORY[run.name],
+                f"Here {run.name} takes {_outliers(run, sizes.get(OUTLIER, 0))}, with {_spread(run)}. "
                 f"{idle}",
             )
 
@@ -121,22 +143,22 @@ def _overall(runs: list[Run]) -> Iterator[Finding]:
     by_mean = sorted(runs, key=lambda run: run.mean_distance)
     safest = min(runs, key=lambda run: run.worst_distance)
     pairs = sorted(itertools.combinations(runs, 2), key=lambda pair: shared(*pair))
-    yield (
-        "Side by side",
+    yield Finding(
+        "How much does the similarity matter?",
+        f"Two selections typically share {shared(*pairs[len(pairs) // 2])} of their "
+        f"{len(runs[0].indices)} picks.",
         "",
         f"The mean distance to a pick runs from {by_mean[0].mean_distance:.3g} ({by_mean[0].name}) "
         f"to {by_mean[-1].mean_distance:.3g} ({by_mean[-1].name}). "
         f"The worst-served point does best under {safest.name}, at {safest.worst_distance:.3g}. "
-        f"Two selections typically share {shared(*pairs[len(pairs) // 2])} of their "
-        f"{len(runs[0].indices)} picks; "
-        f"the most alike are {pairs[-1][0].name} and {pairs[-1][1].name}, with "
-        f"{shared(*pairs[-1])}.",
+        f"The most alike are {pairs[-1][0].name} and {pairs[-1][1].name}, with "
+        f"{shared(*pairs[-1])} picks in common.",
     )
 
 
-def about_similarities(runs: list[Run], sizes: dict[str, int]) -> list[Finding]:
+def about_similarities(runs: list[Run], sizes: dict[str, int], densest: str) -> list[Finding]:
     """What difference the similarities make to these selections."""
-    return [*_alpha(runs, sizes), *_p(runs, sizes), *_named(runs, sizes), *_overall(runs)]
+    return [*_overall(runs), *_alpha(runs, sizes, densest), *_p(runs, sizes), *_named(runs, sizes)]
 
 
 def value_lost(run: Run) -> float:
@@ -151,8 +173,9 @@ def about_the_matroid(runs: list[Run]) -> Finding:
         run.mean_distance / run.free_mean_distance - 1 if run.free_mean_distance else 0.0
         for run in runs
     )
-    return (
-        "What the caps cost",
+    return Finding(
+        "What do the caps cost?",
+        f"They cost at most {max(value_lost(by_loss[-1]), 0):.2%} of the value.",
         "The blocks are random, so each is spread over all the clusters, and when one is full a "
         "neighbour from another can usually stand in.",
         f"Against the same number of free picks ({len(runs[0].indices)}), the value falls by "

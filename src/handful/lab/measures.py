@@ -35,10 +35,21 @@ class Run:
     shared_with_free: int | None = None  # and how many of them are the same
 
 
+def _to_third_neighbour(X: Array) -> Array:
+    from scipy.spatial import KDTree
+
+    return KDTree(X).query(X, [min(4, len(X))])[0][:, 0]
+
+
+def densest_cluster(X: Array, clusters: Array) -> str:
+    """The cluster whose typical point is nearest to its third neighbour."""
+    reach = _to_third_neighbour(X)
+    return min(cluster_sizes(clusters), key=lambda name: float(np.median(reach[clusters == name])))
+
+
 def guess_clusters(X: Array) -> Array:
     """For points of unknown origin: up to six regions, and outliers far from their third neighbour."""
-    rank = min(3, len(X) - 1)
-    reach = np.array([np.partition(np.hypot(*(X - point).T), rank)[rank] for point in X])
+    reach = _to_third_neighbour(X)
     regions: Any = select(X, min(6, len(X))).labels
     names = np.array([f"region {i + 1}" for i in regions], "U8")
     names[reach > 4 * np.quantile(reach, 0.75)] = OUTLIER

@@ -1,141 +1,93 @@
-"use strict";
-// The report's map. Text from the user's file only ever goes into textContent.
-const data = JSON.parse(document.getElementById("data").textContent);
-const bytes = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0)).buffer;
-const places = new Float32Array(bytes(data.places)); // x, y of the picks and then of the rows
-const labels = new Int32Array(bytes(data.labels));
-const picks = data.picks.length;
-const canvas = document.getElementById("map");
-const pen = canvas.getContext("2d");
-const view = { x: 0, y: 0, scale: 1 };
-let shown = -1, kept = -1, drag = null, drawing = false;
+// The page: which pick and group are shown, and the tables and map that follow them.
 
-const screenX = (i) => view.x + places[2 * i] * view.scale;
-const screenY = (i) => view.y - places[2 * i + 1] * view.scale;
+const byId = (id) => document.getElementById(id);
 
-function element(parent, tag, text = "") {
-  const child = parent.appendChild(document.createElement(tag));
-  child.textContent = text;
-  return child;
-}
+function build(data) {
+  const { picks, rows } = data, state = { pick: -1, kept: -1, group: -1, cameFrom: null };
+  const listedAt = new Map(picks.numbers.map((number, i) => [number, i]));
+  const membersOf = new Map(picks.numbers.map((number) => [number, []]));
+  for (let i = rows.rows.length - 1; i >= 0; i--) membersOf.get(rows.picks[i])?.push(i);
 
-function table(parent, names, rows) {
-  const whole = element(parent, "table");
-  const head = element(element(whole, "thead"), "tr");
-  names.forEach((name) => element(head, "th", name));
-  const body = element(whole, "tbody");
-  return rows.map((cells) => {
-    const line = element(body, "tr");
-    cells.forEach((cell) => element(line, "td", cell));
-    return line;
+  const numbers = (name, values) => ({ name, value: (i) => values[i], show: (cell, i) => (cell.textContent = spelled(values[i])) });
+  const cellsOf = (side) => [
+    { name: "row", value: (i) => side.rows[i] },
+    ...side.names.map((name, j) => ({ name, value: (i) => side.columns[j][i] })),
+  ];
+  const pickColumn = (numberOf) => ({
+    name: "pick",
+    value: (i) => ({ [GIVEN]: "a given row", [OUT_OF_REACH]: "out of reach" })[numberOf[i]] ?? numberOf[i] + 1,
+    show(cell, i) {
+      if (numberOf[i] < 0) return void (cell.textContent = this.value(i));
+      const button = element(cell, "button", `Pick ${numberOf[i] + 1}`);
+      button.onclick = () => {
+        choose(listedAt.get(numberOf[i]), true);
+        [state.cameFrom, byId("back").hidden] = [button, false];
+        byId("detail").querySelector("h2").focus();
+      };
+    },
   });
-}
+  const closeness = {
+    name: data.closeness + (data.unit && ` in ${data.unit}`),
+    value: (i) => rows.closeness[i] ?? Infinity,
+    show: (cell, i) => (cell.textContent = rows.closeness[i] ?? "no route"),
+  };
+  const pickColumns = [numbers("weight", picks.weights), numbers("gain", picks.gains), ...cellsOf(picks)];
+  const tables = {
+    picks: new RowTable(byId("picks"), [pickColumn(picks.numbers), ...pickColumns], { label: "the picks" }),
+    rows: new RowTable(byId("rows"), [pickColumn(rows.picks), closeness, ...cellsOf(rows)], { label: `the ${data.thing}s` }),
+    chosen: new RowTable(byId("chosen"), pickColumns, { isPlain: true }),
+    members: new RowTable(byId("members"), [closeness, ...cellsOf(rows)], { label: `this pick's ${data.thing}s`, step: 10 }),
+  };
+  tables.picks.isChosen = (i) => i === state.pick;
+  const map = data.map && new PickMap(byId("map"), data, state, choose);
 
-function drawRows(colour, size, wanted) {
-  pen.fillStyle = colour;
-  for (let i = 0; i < labels.length; i++) {
-    if (wanted(labels[i])) pen.fillRect(screenX(picks + i) - size / 2, screenY(picks + i) - size / 2, size, size);
+  /** Show a pick. With none, go back to the one that was last kept. */
+  function choose(i, isKept) {
+    if (i < 0) i = state.kept;
+    if (isKept) state.kept = i;
+    if (i < 0 || i === state.pick) return;
+    state.pick = i;
+    const detail = byId("detail"), count = picks.counts[i], members = membersOf.get(picks.numbers[i]);
+    const which = members.length < count ? `${spelled(members.length)} of them, evenly spaced` : "All of them";
+    detail.hidden = false;
+    detail.querySelector("h2").textContent = `Pick ${picks.numbers[i] + 1} stands for ${spelled(count)} ${data.thing}${count === 1 ? "" : "s"}`;
+    detail.querySelector(".note").textContent = `${which}, nearest first:`;
+    tables.chosen.list([i]);
+    tables.members.list(members);
+    tables.picks.highlight();
+    map?.redraw();
   }
-}
 
-function drawPicks() {
-  const radius = picks > 300 ? 2.5 : 4.5, taken = new Set();
-  pen.lineWidth = 0.7;
-  pen.strokeStyle = "#1a1a1a";
-  for (let i = picks - 1; i >= 0; i--) {
-    pen.fillStyle = i === shown ? "#1a1a1a" : "#d55e00";
-    pen.beginPath();
-    pen.arc(screenX(i), screenY(i), radius + 2 * (i === shown), 0, 7);
-    pen.fill();
-    pen.stroke();
-  }
-  Object.assign(pen, { font: "12px system-ui, sans-serif", fillStyle: "#1a1a1a", strokeStyle: "#fff", lineWidth: 3, lineJoin: "round" });
-  for (const i of new Set([Math.max(shown, 0), ...data.picks.keys()].slice(0, picks + (picks > 0)))) {
-    // A number is written only if the 6-pixel squares under it are free; earlier picks go first.
-    const text = String(i + 1), x = screenX(i) + radius + 1, y = screenY(i) - 3, squares = [];
-    for (let a = Math.floor(x / 6); a <= (x + 7 * text.length + 2) / 6; a++) {
-      for (let b = Math.floor((y - 10) / 6); b <= y / 6; b++) squares.push(`${a},${b}`);
+  function showGroup(group) {
+    state.group = group;
+    for (const name of ["picks", "rows"]) {
+      const { groups, rows: all } = data[name];
+      tables[name].list([...all.keys()].filter((i) => group < 0 || !groups || groups[i] === group));
     }
-    if (squares.some((square) => taken.has(square))) continue;
-    squares.forEach((square) => taken.add(square));
-    pen.strokeText(text, x, y);
-    pen.fillText(text, x, y);
+    if (!tables.picks.items.includes(state.kept)) choose(tables.picks.items[0] ?? -1, true);
+    map?.redraw();
   }
-}
 
-function redraw() {
-  if (drawing) return;
-  drawing = true;
-  requestAnimationFrame(() => {
-    drawing = false;
-    const size = labels.length > 10000 ? 1.5 : 3.5;
-    pen.clearRect(0, 0, canvas.clientWidth, canvas.clientHeight);
-    drawRows("#9dd1f0", size, () => true);
-    if (shown >= 0) drawRows("#004c77", size + 1, (label) => label === shown);
-    drawPicks();
-  });
-}
-
-function fit() {
-  const width = canvas.clientWidth, height = canvas.clientHeight, reach = [1e-9, 1e-9];
-  canvas.width = width * devicePixelRatio;
-  canvas.height = height * devicePixelRatio;
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  places.forEach((value, i) => (reach[i % 2] = Math.max(reach[i % 2], Math.abs(value))));
-  Object.assign(view, { x: width / 2, y: height / 2, scale: 0.46 * Math.min(width / reach[0], height / reach[1]) });
-  redraw();
-}
-
-function show(pick) {
-  if (pick === shown || pick < 0) return;
-  lines[shown]?.classList.remove("chosen");
-  lines[(shown = pick)].classList.add("chosen");
-  const detail = document.getElementById("detail"), count = data.counts[pick], members = data.members[pick];
-  detail.replaceChildren();
-  element(detail, "h3", `Pick ${pick + 1} stands for ${count.toLocaleString("en")} row${count === 1 ? "" : "s"}`);
-  table(detail, data.pickNames, [data.picks[pick]]);
-  const which = members.length < count ? `${members.length} of them, spaced from` : "All of them, from";
-  element(detail, "p", `${which} the most similar to the least:`).className = "note";
-  table(detail, data.rowNames, members);
-  redraw();
-}
-
-function pickAt({ offsetX, offsetY }) {
-  let best = -1, nearest = 14;
-  for (let i = 0; i < picks; i++) {
-    const distance = Math.hypot(screenX(i) - offsetX, screenY(i) - offsetY);
-    if (distance < nearest) [best, nearest] = [i, distance];
+  for (const [id, step] of [["previous", -1], ["next", 1]]) {
+    byId(id).onclick = () => choose(tables.picks.found[tables.picks.found.indexOf(state.pick) + step] ?? -1, true);
   }
-  return best;
+  byId("back").onclick = () => (state.cameFrom.isConnected ? state.cameFrom : tables.picks.search).focus();
+  if (map) {
+    byId("zoom-in").onclick = () => map.move(0, 0, 2);
+    byId("zoom-out").onclick = () => map.move(0, 0, 0.5);
+    byId("reset").onclick = () => map.fit();
+  }
+  if (byId("given")) new RowTable(byId("given"), cellsOf(data.given), { label: "the given rows", step: 10 }).list([...data.given.rows.keys()]);
+  if (byId("groups")) {
+    const part = (j) => data.groups.map((group) => group[j]), sizes = part(1);
+    const columns = [{ name: "group", value: (i) => data.groups[i][0] }, numbers("rows", sizes), numbers("picks", part(2))];
+    new RowTable(byId("groups"), columns, { label: "the groups" }).list([...sizes.keys()].sort((a, b) => sizes[b] - sizes[a]));
+    data.groups.forEach(([name], i) => (element(byId("group"), "option", name.slice(0, 80)).value = i));
+    byId("group").onchange = (event) => showGroup(Number(event.target.value));
+  }
+  showGroup(-1);
+  return { data, map };
 }
 
-const listed = data.picks.map((cells, i) => [i + 1, data.weights[i].toLocaleString("en"), ...cells]);
-const lines = table(document.getElementById("list"), ["pick", "weight", ...data.pickNames], listed);
-lines.forEach((line, i) => {
-  line.tabIndex = 0;
-  line.onclick = line.onfocus = () => show((kept = i));
-});
-
-canvas.onpointerdown = (event) => (drag = { x: event.offsetX - view.x, y: event.offsetY - view.y });
-canvas.onpointerup = canvas.onpointerleave = () => (drag = null);
-canvas.onclick = (event) => show((kept = pickAt(event)));
-canvas.onpointermove = (event) => {
-  if (drag) {
-    Object.assign(view, { x: event.offsetX - drag.x, y: event.offsetY - drag.y });
-    redraw();
-  } else {
-    const pick = pickAt(event);
-    show(pick < 0 ? kept : pick);
-  }
-};
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const factor = event.deltaY < 0 ? 1.25 : 0.8;
-  view.x = event.offsetX + (view.x - event.offsetX) * factor;
-  view.y = event.offsetY + (view.y - event.offsetY) * factor;
-  view.scale *= factor;
-  redraw();
-}, { passive: false });
-addEventListener("resize", fit);
-fit();
-if (picks) show(0);
+const unpacked = new Blob([bytes(byId("data").textContent)]).stream().pipeThrough(new DecompressionStream("gzip"));
+const report = new Response(unpacked).json().then(build);

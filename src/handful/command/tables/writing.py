@@ -66,7 +66,9 @@ def check_fits(path: Path, rows: int, table: Table, columns: Collection[int]) ->
                 if lists
                 else cells
             )
-            longest = max((len(str(_flat(cell))) for (cell,) in _records([("", cells)])), default=0)
+            longest = max(
+                (len(str(flat_cell(cell))) for (cell,) in _records([("", cells)])), default=0
+            )
         if (longest or 0) > _CELL_LENGTH:
             raise ValueError(
                 f"{path} could not hold the column {table.names[j]!r}: a cell has {longest:,} characters, "
@@ -144,10 +146,13 @@ def _as_json(value: Any) -> str:
             return [finite(part) for part in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    return json.dumps(finite(value), ensure_ascii=False, default=lambda other: str(_flat(other)))
+    return json.dumps(
+        finite(value), ensure_ascii=False, default=lambda other: str(flat_cell(other))
+    )
 
 
-def _flat(cell: Any) -> Any:
+def flat_cell(cell: Any) -> Any:
+    """The cell, with bytes as base 64, and lists and records as JSON."""
     if isinstance(cell, bytes):
         return base64.b64encode(cell).decode()
     return _as_json(cell) if isinstance(cell, list | dict) else cell
@@ -164,7 +169,7 @@ def write_text(columns: Columns, file: TextIO, delimiter: str = ",") -> None:
         for _, own in columns
     )
     writer.writerows(
-        _records(columns) if is_flat else (map(_flat, record) for record in _records(columns))
+        _records(columns) if is_flat else (map(flat_cell, record) for record in _records(columns))
     )
 
 
@@ -242,7 +247,9 @@ def _workbook(columns: Columns) -> bytes:
                 elif _fits_a_sheet(cell):
                     sheet.write_number(i, j, float(cell))
                 elif (
-                    cell is not None and cell == cell and sheet.write_string(i, j, str(_flat(cell)))
+                    cell is not None
+                    and cell == cell
+                    and sheet.write_string(i, j, str(flat_cell(cell)))
                 ):
                     raise ValueError(
                         f"A cell of the column {columns[j][0]!r} is too long for a sheet."

@@ -1,0 +1,111 @@
+"""Radii, travel times, mixed tables and fingerprints through the command, with answers found by hand."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+DISTANCES = ("--similarity", "precomputed-distance")
+FILES = {
+    "line.csv": "name,v\na,4.5\nb,0.5\nc,10.5\nd,7.5\ne,2.5\n",
+    "gaps.csv": "depot,Ash,Birch,Cedar,Dale\nNorth,2,3,40,\nMid,20,21,19,22\nSouth,inf,44,3,2\n",
+    "areas.csv": "area,A,B\nAsh,4,20\nBirch,30,3\nCedar,40,9\n",
+    "clinics.csv": "clinic,Ash,Birch,Cedar\nA,4,30,40\nB,20,3,9\n",
+    "people.csv": "Area;People\ncedar;1\nASH;100\nBirch;1\n",
+    "pairs.csv": "clinic,area,minutes,people\nA,Ash,4,100\nA,Birch,30,1\nB,Ash,20,100\nB,Birch,3,1\n",
+    "survey.csv": "age,job\n30,nurse\n20,farmer\n32,nurse\n33,farmer\n54,nurse\n61,farmer\n,shop\n,shop\n",
+    "bits.csv": f"name,print\nm1,{15:016b}\nm2,{7:016b}\nm3,{31:016b}\nm4,{7 << 13:016b}\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def files(command):
+    for name, text in FILES.items():
+        Path(name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("words", "column", "picked", "told"),
+    [
+        ("line.csv -k 1 --radius 2", "name", "e", "3 of 5 rows are within 2 of a pick"),
+        ("line.csv --radius 3 --certify", "name", "a c b", "5 of 5 rows"),
+        ("line.csv --radius 3 --refine --certify", "name", "b d", "No fewer than 2"),
+        ("line.csv -k 1 --radius smallest", "name", "a", "within 6 of a pick"),
+        ("line.csv -k 2 --min-distance 5", "name", "a c", "at least 5 apart"),
+        ("line.csv -k 2 --objective dispersion --given 2", "name", "b a", "spacing is 4"),
+        (
+            "line.csv -k 2 --objective dispersion --start farthest-pair",
+            "name",
+            "b c",
+            "spacing is 10",
+        ),
+        ("gaps.csv -k 1 D", "depot", "Mid", "3 sites, 4 places"),
+        ("gaps.csv -k 2 --refine D", "depot", "South North", "4 of 4 places are reached"),
+        ("gaps.csv -k 1 --candidates North D", "depot", "North", "Out of reach: Dale."),
+        ("areas.csv -k 1 --transpose D", "site", "B", "2 sites, 3 places"),
+        (
+            "clinics.csv -k 1 --targets people.csv --weight people D",
+            "clinic",
+            "A",
+            "summed 'people'",
+        ),
+        ("pairs.csv -k 1 --pairs clinic,area,minutes", "clinic", "B", "2 sites, 2 places"),
+        (
+            "pairs.csv -k 1 --pairs clinic,area,minutes --weight people",
+            "clinic",
+            "A",
+            "Picked 1 site",
+        ),
+        ("survey.csv -k 3", "age", "32 33 -", "as categories: job; as numbers: age"),
+        ("survey.csv -k 1 --column-weights age=0", "age", "30", "gower distance"),
+        ("bits.csv -k 2", "name", "m1 m4", "tanimoto distance"),
+    ],
+)
+def test_picks_and_what_is_told(command, words, column, picked, told):
+    words = [part for word in words.split() for part in (DISTANCES if word == "D" else [word])]
+    result = command("select", *words)
+    assert sorted(record[column] or "-" for record in result.records) == sorted(picked.split())
+    assert told in result.err
+
+
+def test_a_place_with_no_route_has_no_pick(command):
+    command(
+        "select", "gaps.csv", "-k", 1, "--candidates", 0, *DISTANCES, "--assignments", "all.csv"
+    )
+    every = pd.read_csv("all.csv").set_index("place")
+    assert every["handful_distance"].fillna(-1).to_dict() == {
+        "Ash": 2,
+        "Birch": 3,
+        "Cedar": 40,
+        "Dale": -1,
+    }
+    assert every["handful_pick_depot"].isna().tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize(
+    "words", [["survey.csv"], ["bits.csv"], ["pairs.csv", "--pairs", "clinic,area,minutes"]]
+)
+def test_an_earlier_output_is_given(command, words):
+    command("select", *words, "-k", 1, "-o", "first.csv")
+    assert (
+        command("select", *words, "-k", 1, "--given", "first.csv").rows
+        == command("select", *words, "-k", 2).rows[1:]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("survey.csv --radius 5", "at most 1"),
+        ("line.csv -k 1 --transpose", "needs a matrix"),
+        ("line.csv -k 1 --column-weights v=2 --similarity euclidean", "only goes with"),
+        ("pairs.csv -k 1 --pairs clinic,area", "three different columns"),
+        (
+            "pairs.csv -k 1 --pairs clinic,area,minutes --plot a.png",
+            "--plot does not go with --pairs",
+        ),
+        ("pairs.csv -k 1 --pairs clinic,area,people --weight minutes", "is not as on"),
+    ],
+)
+def test_refusals(command, words, message):
+    assert message in command("select", *words.split(), status=2).err
