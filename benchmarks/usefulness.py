@@ -76,8 +76,9 @@ def next_batch(
 ):
     free = np.setdiff1d(np.arange(len(X)), done)
     if method.startswith("handful"):
-        scores = doubt if "scores" in method else None
-        return handful.select(X, k, similarity="cosine", given=done, scores=scores).indices
+        is_scored = "scores" in method and doubt is not None
+        steering = {"scores": doubt, "score_weight": 0.25} if is_scored else {}
+        return handful.select(X, k, similarity="cosine", given=done, **steering).indices
     if method == "k-means and the nearest row" or (method.startswith("k-means") and doubt is None):
         return free[k_means(X[free], k, rng)[0]]
     if method == "random rows" or doubt is None:

@@ -56,7 +56,7 @@ def files(command):
             "A",
             "Picked 1 site",
         ),
-        ("survey.csv -k 3", "age", "32 33 -", "as categories: job; as numbers: age"),
+        ("survey.csv -k 3", "age", "32 33 -", "as numbers: age; as categories: job"),
         ("survey.csv -k 1 --column-weights age=0", "age", "30", "gower distance"),
         ("bits.csv -k 2", "name", "m1 m4", "tanimoto distance"),
     ],

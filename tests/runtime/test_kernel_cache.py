@@ -86,6 +86,17 @@ def test_numbas_private_interfaces_are_as_we_use_them():
     store = numba.core.caching.FunctionCache(run)._cache_file
     assert {"load", "save"} <= set(dir(store)), changed
 
+    assert {"_optimize_functions", "_optimize_final_module"} <= set(
+        dir(numba.core.codegen.JITCodeLibrary)
+    ), changed
+    assert hasattr(numba.core.compiler.Compiler, "compile_extra"), changed
+
+
+def test_a_terminal_is_told_of_compiling_once_and_only_then(copy):
+    terminal = "sys.stderr = sys.stdout; sys.stdout.isatty = lambda: True"
+    first, second = (start(copy, terminal).communicate()[0] for _ in range(2))
+    assert (first.count("is compiling"), second.count("is compiling")) == (1, 0)
+
 
 def test_no_other_file_reaches_into_numba():
     for path in Path(handful.__file__).parent.rglob("*.py"):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from handful.command.arguments import parser
 from handful.runtime.extras import DeviceError
+from handful.runtime.notice import following
 
 
 def say(message: str) -> None:
@@ -48,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parser().parse_args(argv)
         arguments.words = list(sys.argv[1:] if argv is None else argv)
-        with warnings.catch_warnings():
+        progress = False if vars(arguments).get("quiet") else vars(arguments).get("progress")
+        with warnings.catch_warnings(), following(progress):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             if arguments.command == "lab":
                 from handful.command.lab import run

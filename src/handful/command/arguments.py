@@ -285,7 +285,7 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         type=float,
         default=0.5,
         metavar="W",
-        help="from 0 (only coverage) to 1 (only scores; default: 0.5)",
+        help="from 0 (only coverage) to 1 (only scores); below 1 no copy is picked (default: 0.5)",
     )
 
     add = command.add_argument_group("the search").add_argument

@@ -27,7 +27,7 @@ from handful.command.tables.totals import total_rows
 from handful.inputs import checks
 from handful.inputs.arrays import Array, is_dask
 from handful.runtime.memory import Ledger, enough_for_any_run
-from handful.runtime.progress import someone_is_watching
+from handful.runtime.notice import someone_is_watching
 
 _DIALECT = ("delimiter", "quotes", "decimal", "header", "encoding", "sheet")
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}

@@ -19,6 +19,7 @@ from handful.command.report import write_report
 from handful.command.summary import findings
 from handful.command.tables import shards, writing
 from handful.command.travel import load_matrix
+from handful.engines.choice import sparing_compilation
 from handful.inputs import checks
 from handful.runtime.device import open_device
 from handful.runtime.files import check_writable, whole_file
@@ -30,7 +31,7 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 def run(arguments: Namespace) -> None:
     """Read, select, write."""
     _check_options(arguments)
-    with ExitStack() as held:
+    with sparing_compilation(), ExitStack() as held:
         if arguments.scheduler:
             from handful.runtime.cluster import connected
 

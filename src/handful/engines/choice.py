@@ -1,5 +1,8 @@
 """Which engine serves a space."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from handful.engines.base import Engine, EngineInput
 from handful.engines.pairs import engine as pairs
 from handful.engines.tree import engine as tree
@@ -7,6 +10,21 @@ from handful.runtime.resources import Resources
 from handful.similarities.space import Space
 
 _TREE_BASE, _MOST_COLUMNS = 100, 15  # the base was fitted together with the geometries' growths
+_FEW_PAIRS = 25_000_000  # tiles take under a tenth of a second for these
+_fewest_tree_pairs = [0]
+
+
+@contextmanager
+def sparing_compilation() -> Iterator[None]:
+    """For a process that selects once: small inputs go to the tiles, whose kernels they all share.
+
+    The tree would save them milliseconds, and is compiled for seconds for each number of columns.
+    """
+    _fewest_tree_pairs.append(_FEW_PAIRS)
+    try:
+        yield
+    finally:
+        _fewest_tree_pairs.pop()
 
 
 def tree_is_quicker(growth: float, columns: int, pairs: int) -> bool:
@@ -17,7 +35,9 @@ def tree_is_quicker(growth: float, columns: int, pairs: int) -> bool:
 def uses_tree(space: Space, candidates: int, targets: int) -> bool:
     """Whether the tree is to serve so many of the space's candidates and targets."""
     growth = space.tree_growth
-    return growth is not None and tree_is_quicker(growth, space.A.shape[1], candidates * targets)
+    if growth is None or space.shape[0] * space.shape[1] < _fewest_tree_pairs[-1]:
+        return False
+    return tree_is_quicker(growth, space.A.shape[1], candidates * targets)
 
 
 def least_memory(space: Space, shape: tuple[int, int]) -> int:

@@ -1,7 +1,6 @@
 """The progress bar, and the options that every run takes."""
 
 import gc
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from handful.inputs import checks
 from handful.runtime.device import open_device
 from handful.runtime.machine import cores
 from handful.runtime.memory import Ledger
+from handful.runtime.notice import following, someone_is_watching
 from handful.runtime.resources import Resources
 
 _PATIENCE = 2.0  # seconds before a bar appears unasked
@@ -58,11 +58,6 @@ class _Bar:
             self.bar.close()
 
 
-def someone_is_watching() -> bool:
-    """Whether this is a terminal or a notebook."""
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-
-
 @contextmanager
 def running(
     memory: Ledger | int | str | None = None,
@@ -80,7 +75,10 @@ def running(
     bar = _Bar(0.0 if progress else _PATIENCE)
     shown = someone_is_watching() if progress is None else progress
     try:
-        with Resources(limit, count, bar.report if shown else None) as resources:
+        with (
+            following(progress),
+            Resources(limit, count, bar.report if shown else None) as resources,
+        ):
             resources.suggest, resources.device = bar.suggest, gpu
             yield resources
     finally:

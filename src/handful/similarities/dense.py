@@ -24,9 +24,6 @@ class Vectors(NamedTuple):
     v_scale: Array
 
 
-NO_VECTORS = Vectors(Formula(0, 0), np.empty((0, 0)), np.empty(0), np.empty((0, 0)), np.empty(0))
-
-
 @inline
 def exact_loss(vectors: Vectors, candidate: int, target: int) -> float:
     """The float64 loss of one pair. Every engine's deciding gain is made of these."""
@@ -79,6 +76,11 @@ def native(X: Array, dtype: Any) -> Array:
     view = np.ascontiguousarray(X, dtype).view()
     view.flags.writeable = False
     return view
+
+
+# Of the same type as float32 rows' vectors, so that no kernel is compiled again for it.
+_NO_ROWS = native(np.empty((0, 0)), np.float32)
+NO_VECTORS = Vectors(Formula(0, 0), _NO_ROWS, np.empty(0), _NO_ROWS, np.empty(0))
 
 
 def _is_mapped(X: Any) -> bool:

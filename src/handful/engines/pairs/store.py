@@ -215,7 +215,7 @@ def advance(store: Store, search: StoreSearch, allowed: Array, step: int, width:
                 or search.source == STORED
                 or not _same_rows(search.vectors.A, row, last_row)
             ):
-                last_row, last_gain = row, stored_gain(store, search, row, step, FALSE)
+                last_row, last_gain = row, stored_gain(store, search, int64(row), step, FALSE)
                 work += store.used[row] * pair_work + 50
             settle_top(search, last_gain, 2 * step + 1)
     counters[WAITING] = waiting

@@ -6,7 +6,13 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from handful.runtime.compiled.numba_internals import OPTIONS, cache_on_disk, compute_fingerprint
+from handful.runtime.compiled.numba_internals import (
+    OPTIONS,
+    HelperCompiler,
+    KernelCompiler,
+    cache_on_disk,
+    compute_fingerprint,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,7 +24,7 @@ FALSE = cast(bool, np.False_)
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **OPTIONS)(function)
     cache_on_disk(compiled)
     return cast(F, compiled)
 
@@ -39,4 +45,5 @@ def direct(compiled: F, *example: Any) -> F:
 
 def inline(function: F) -> F:
     """Compile a function that only kernels call, into each of them."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
+    return cast(F, numba.njit(**options, **OPTIONS)(function))

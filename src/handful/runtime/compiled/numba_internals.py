@@ -1,5 +1,6 @@
 """Every interface of numba's that is not public. tests/runtime says so if one of them changes."""
 
+import gc
 import hashlib
 import pickle
 import sys
@@ -12,12 +13,21 @@ from typing import Any
 
 import numba
 from numba._dispatcher import compute_fingerprint
-from numba.core import caching, cgutils, serialize
+from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.cpython.unsafe.tuple import tuple_setitem
 
+from handful.runtime import notice
 from handful.runtime.files import whole_file
 
-__all__ = ["OPTIONS", "cache_on_disk", "cgutils", "compute_fingerprint", "tuple_setitem"]
+__all__ = [
+    "OPTIONS",
+    "HelperCompiler",
+    "KernelCompiler",
+    "cache_on_disk",
+    "cgutils",
+    "compute_fingerprint",
+    "tuple_setitem",
+]
 
 # Kernels allocate nothing, so they can do without reference counting (`_nrt`), which would cost
 # more than a small kernel's work.
@@ -25,6 +35,53 @@ OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 _WITHOUT_KERNELS = ("command", "figures", "lab", "templates", "__pycache__")
 _DIGEST_BYTES = 32
+
+
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """numba optimises each module twice, so as to prune reference counts. Kernels have none."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _HelperLibrary(_KernelLibrary):
+    """A helper is optimised inside the kernels that call it, and needs no machine code of its own."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for own, shared in zip(
+            self._final_module.functions, self._shared_module.functions, strict=True
+        ):
+            if not own.is_declaration and own.linkage.name in ("external", "linkonce_odr"):
+                own.linkage, shared.linkage = "available_externally", "linkonce_odr"
+
+
+class KernelCompiler(compiler.Compiler):
+    """numba's compiler, with less of LLVM's work repeated."""
+
+    library: Any = _KernelLibrary
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        notice.compiling()
+        collects = gc.isenabled()
+        gc.disable()  # the compiler makes so many objects that collecting takes a seventh of its time
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
+
+
+class HelperCompiler(KernelCompiler):
+    """The same for a function that only kernels call."""
+
+    library = _HelperLibrary
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
