@@ -20,9 +20,12 @@ test: $(VENV)/installed-dev $(VENV)/installed-docs
 docs: $(VENV)/installed-docs
 	$(BIN)/mkdocs build --strict
 
-# make benchmark runs them all; make benchmark ONLY="scale.py folds" runs one part.
+BENCHMARKS := small.py scale.py corners.py cliffs.py options.py optimum.py objectives.py \
+	approximate.py reach.py tables_and_bits.py usefulness.py features.py
+
+# make benchmark runs them all but gpu.py; make benchmark ONLY="scale.py folds" runs one part.
 benchmark: $(VENV)/installed-benchmarks
-	for script in $(if $(ONLY),"$(ONLY)",small.py scale.py cliffs.py options.py optimum.py objectives.py approximate.py features.py); do \
+	for script in $(if $(ONLY),"$(ONLY)",$(BENCHMARKS)); do \
 		env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/$$script || exit 1; \
 	done
 

@@ -29,7 +29,7 @@ def table(n: int, d: int) -> pd.DataFrame:
     return pd.DataFrame(X).add_prefix("x").assign(**extras)
 
 
-def features(frame: pd.DataFrame, k: int):
+def features(frame: pd.DataFrame, k: int, folder: Path):
     """(name, the function's call, the estimator's or None, the command's options)."""
     X = np.ascontiguousarray(frame.filter(like="x"))
     g, w, own = (frame[name].to_numpy() for name in ("g", "w", "own"))
@@ -74,6 +74,20 @@ def features(frame: pd.DataFrame, k: int):
     ):
         kind = getattr(handful, name.title().replace("-", ""))
         yield name, lambda: handful.maximize(kind(X), k), None, f"--objective {name}"
+    radius = 0.02 * X.shape[1]
+    yield "radius", select(radius=radius), None, f"--radius {radius}"
+    yield "fewest picks", select(None, radius=radius), None, f"--radius {radius}"
+    yield "smallest radius", select(radius="smallest"), None, "--radius smallest"
+    yield "min distance", select(min_distance=radius / 4), None, f"--min-distance {radius / 4}"
+    yield "gower", select(similarity="gower"), fit(similarity="gower"), "--similarity gower"
+    bits = np.tile(X, 32)[:, :64] > np.linspace(1.1, 2.9, 64)
+    yield (
+        "tanimoto",
+        lambda: handful.select(bits, k, similarity="tanimoto"),
+        lambda: Exemplars(k, similarity="tanimoto").fit(bits).predict(bits),
+        "--vectors bits.npy --similarity tanimoto",
+    )
+    np.save(folder / "bits.npy", bits)
     yield "all outputs", None, None, "--report r.html --plot p.png --assignments a.csv"
 
 
@@ -81,11 +95,12 @@ def timings(n: int, d: int, wanted: list[str]) -> dict[str, list[str]]:
     frame, k, found = table(n, d), n // 100, {}
     with tempfile.TemporaryDirectory() as folder:
         frame.to_parquet(Path(folder, "rows.parquet"))
-        for name, function, estimator, options in features(frame, k):
+        for name, function, estimator, options in features(frame, k, Path(folder)):
             if wanted and name not in wanted:
                 continue
-            size = "" if name in ("budget", "coverage") else f"-k {k}"
-            words = f"-m handful select rows.parquet --exclude g,w,own {size} {options}".split()
+            size = "" if name in ("budget", "coverage", "fewest picks") else f"-k {k}"
+            others = "" if "--vectors" in options else "--exclude g,w,own"
+            words = f"-m handful select rows.parquet {others} {size} {options}".split()
 
             def command() -> None:
                 subprocess.run(

@@ -5,7 +5,7 @@ import sys
 import time
 
 import numpy as np
-from common import banking, cities, clusters, data_file, dense_matrix, header, race, row
+from common import banking, cities, clusters, data_file, dense_matrix, header, race, row, timed
 from corpora import glosses
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
@@ -16,7 +16,7 @@ import handful
 def optima(prefix: str) -> list[tuple[str, int, int]]:
     with data_file("optima.csv").open() as file:
         table = [(r["instance"], int(r["k"]), int(r["optimal_cost"])) for r in csv.DictReader(file)]
-    return [line for line in table if line[0].startswith(prefix) and line[1] <= 1000]
+    return [line for line in table if line[0].startswith(prefix) and line[1] <= 3000]
 
 
 def graph_distances(name: str) -> np.ndarray:
@@ -89,6 +89,16 @@ def fasterpam() -> None:
             row(label, k, f"{cost - 1:+.3%}", ours, pam, pam / ours)
 
 
+def against_the_paper() -> None:
+    """Duran-Mateluna, Ales and Elloumi (EJOR 308, 2023), who round distances down."""
+    X = plane("pla85900")
+    header("pla85900, k", "their best", "refined", "seconds")
+    for k, theirs in ((10_000, 166_853_134), (20_000, 109_007_210)):
+        picks, taken = timed(lambda: handful.select(X, k, refine=True))
+        ours = np.floor(np.hypot(*(X - X[picks.indices[picks.labels]]).T)).sum()
+        row(f"{k:,}", f"{theirs:,}", f"{ours:,.0f}", taken)
+
+
 def large() -> None:
     header("rows", "refined over greedy", "certified gap", "refine s", "certify s")
     places, embeddings, rng = cities()[0], glosses(), np.random.default_rng(0)
@@ -122,5 +132,5 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["published", "fasterpam", "large"]:
+    for part in sys.argv[1:] or ["published", "against_the_paper", "fasterpam", "large"]:
         published((part,)) if part in ("pmed", "fl1400", "usa13509") else globals()[part]()

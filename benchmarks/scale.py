@@ -1,11 +1,10 @@
 """Large inputs, beside the peers and one pass, with sampled steps replayed in float64."""
 
 import sys
-import time
 
 import numpy as np
-from common import banking, cities, clusters, header, one_pass, peak_gb, peers, row, seconds
-from corpora import glosses
+from common import banking, cities, clusters, header, one_pass, peak_gb, peers, row, seconds, timed
+from corpora import code_lines, glosses, wide_glosses
 from scipy.spatial.distance import cdist
 
 import handful
@@ -47,7 +46,8 @@ def against_peers() -> None:
     workloads = [("10,000 × 2", clusters(10_000, 2), 100, "euclidean", 25)]
     for label, X, target in (
         ("10,003 embeddings", banking(), 2),
-        ("20,000 embeddings", glosses(20_000), 3),
+        ("20,000 × 384 embeddings", code_lines()[:20_000], 7),
+        ("20,000 × 768 embeddings", wide_glosses(), 7),
     ):
         workloads += [
             (label, X, k, s, target) for s in ("cosine", "euclidean") for k in (100, len(X) // 10)
@@ -55,12 +55,14 @@ def against_peers() -> None:
     workloads += [(f"20,000 × {d}", clusters(20_000, d), 2000, "euclidean", 3) for d in (10, 50)]
     for label, X, k, similarity, target in workloads:
         ours = seconds(lambda: handful.select(X, k, similarity=similarity), 3)
-        theirs = peers(X, k, similarity)
+        # apricot and submodlib are timed once for each set of rows, since they are far behind.
+        is_first = k == 100 and similarity == "euclidean"
+        theirs = peers(X, k, similarity, () if is_first else ("NumPy",))
         row(
             f"{label}, k = {k:,}, {similarity}",
             ours,
             theirs["NumPy"],
-            theirs["apricot"],
+            theirs.get("apricot", "–"),
             theirs.get("submodlib", "–"),
             min(theirs.values()) / ours,
             target,
@@ -99,15 +101,18 @@ def few_dimensions() -> None:
 
 
 def many_dimensions() -> None:
-    X = glosses()
-    handful.select(X[:5000], 100)
+    X = code_lines()
+    handful.select(X, 100)
     header("100,000 × 384 embeddings", "measured", "target")
     row("one pass, s", unit := one_pass(X), "–")
-    for k, target in ((10_000, 2), (len(X), 2.5)):
-        start = time.perf_counter()
-        picks = handful.select(X, k)
-        row(f"k = {k:,}, passes", (time.perf_counter() - start) / unit, target)
-    row("k = 10,000, peak GB", peak_gb("handful.select(glosses(), 10_000)"), 4)
+    for k, similarity, target in (
+        (10_000, "cosine", 0.5),
+        (10_000, "euclidean", 0.5),
+        (len(X), "euclidean", 2.5),
+    ):
+        picks, taken = timed(lambda: handful.select(X, k, similarity=similarity))
+        row(f"k = {k:,}, {similarity}: {taken:.1f} s, in passes", taken / unit, target)
+    row("k = 10,000, peak GB", peak_gb("handful.select(code_lines(), 10_000)"), 4)
     row(
         "a rival's largest lead in the replay",
         replay(X, picks, [0, 1, 7, 19, 300, 9999], 300),

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 
-from common import header, numpy_greedy, peers, race, row, seconds
+from common import clusters, header, numpy_greedy, peers, race, row, seconds
 from corpora import glosses
 
 import handful
@@ -17,6 +17,7 @@ header("workload", "handful ms", "NumPy ms", "apricot ms", "submodlib ms", "rati
 for label, rows, k, similarity, target in [
     ("1,000 × 2, k = 50", X, 50, "euclidean", 10),
     ("1,000 × 2, k = 50", X, 50, "gaussian", 10),
+    ("1,000 × 2 in other clusters, k = 50", clusters(1000, 2, 11), 50, "euclidean", 10),
     ("200 × 768, k = 8", passages, 8, "cosine", 2),
     ("200 × 768, k = 8", passages, 8, "euclidean", 2),
 ]:
@@ -44,10 +45,6 @@ for similarity in handful.lab.SIMILARITIES:
     row(name(similarity), 1e3 * ours, 1e3 * theirs, theirs / ours)
 
 header("workload", "measured", "target")
-request = seconds(
-    lambda: handful.select(passages, 8, similarity="cosine", query=passages[0] + passages[1])
-)
-row("8 of 200 × 768 for a query, ms", 1e3 * request, 2)
 with tempfile.TemporaryDirectory() as folder:
     code = "import handful, numpy; handful.select(numpy.random.rand(1000, 2), 50)"
 

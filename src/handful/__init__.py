@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from handful.similarities.gower import Gower as Gower
     from handful.solvers.spacing import MinDistance as MinDistance
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `handful --help` waits for no compiler.
 _HOMES = {

@@ -74,7 +74,7 @@ class Selection:
         return self.indices[position]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.indices, dtype, copy=copy)
+        return self.indices.astype(self.indices.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __repr__(self) -> str:
         first = ", ".join([*map(str, self.indices[:5]), *["..."] * (len(self) > 5)])

@@ -1,3 +1,8 @@
+import base64
+import gzip
+import json
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,7 +46,9 @@ def test_a_folder_reads_as_one_file(folder, command, miniature, tmp_path, approx
     assert sharded.rows == list(expected) and sharded.out == whole.out
     assert sharded.err.splitlines()[1:] == whole.err.splitlines()[1:]
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
-    assert TABLE.id[expected.indices[0]] in (tmp_path / "r.html").read_text()
+    packed = re.search(r'id="data">(.*?)<', (tmp_path / "r.html").read_text("utf-8"))[1]
+    shown = json.loads(gzip.decompress(base64.b64decode(packed)))["picks"]["columns"][0]
+    assert shown == TABLE.id[expected.indices].tolist()
 
 
 def test_missing_values_and_scaling_span_the_shards(command, miniature, tmp_path):

@@ -86,9 +86,7 @@ def test_numbas_private_interfaces_are_as_we_use_them():
     store = numba.core.caching.FunctionCache(run)._cache_file
     assert {"load", "save"} <= set(dir(store)), changed
 
-    assert {"_optimize_functions", "_optimize_final_module"} <= set(
-        dir(numba.core.codegen.JITCodeLibrary)
-    ), changed
+    assert hasattr(numba.core.codegen.JITCodeLibrary, "_optimize_final_module"), changed
     assert hasattr(numba.core.compiler.Compiler, "compile_extra"), changed
 
 

@@ -191,7 +191,7 @@ def test_bits_in_any_form_agree():
 
 def test_rdkit_vectors_with_long_runs_of_zeros():
     structures = pytest.importorskip("rdkit.DataStructs")
-    from handful.inputs.rdkit import from_rdkit
+    from handful.similarities.rdkit import from_rdkit
 
     gaps = [0, 127, 128, 16511, 16512, 2113663, 2113664]  # the ends of each size of number
     ones = np.cumsum(np.add(gaps, 1)) - 1

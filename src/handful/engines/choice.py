@@ -10,7 +10,7 @@ from handful.runtime.resources import Resources
 from handful.similarities.space import Space
 
 _TREE_BASE, _MOST_COLUMNS = 100, 15  # the base was fitted together with the geometries' growths
-_FEW_PAIRS = 25_000_000  # tiles take under a tenth of a second for these
+FEW_PAIRS = 25_000_000  # tiles take under a tenth of a second for these
 _fewest_tree_pairs = [0]
 
 
@@ -20,7 +20,7 @@ def sparing_compilation() -> Iterator[None]:
 
     The tree would save them milliseconds, and is compiled for seconds for each number of columns.
     """
-    _fewest_tree_pairs.append(_FEW_PAIRS)
+    _fewest_tree_pairs.append(FEW_PAIRS)
     try:
         yield
     finally:
@@ -47,7 +47,7 @@ def least_memory(space: Space, shape: tuple[int, int]) -> int:
 
 
 def start_engine(start: EngineInput, resources: Resources) -> Engine:
-    """The quickest engine that can run it."""
-    if uses_tree(start.space, len(start.candidates), start.space.shape[1]):
+    """The quickest engine that can run it, or the one for tiles that are already open."""
+    if not start.tiles and uses_tree(start.space, len(start.candidates), start.space.shape[1]):
         return tree.TreeEngine(start, resources)
     return pairs.PairsEngine(start, resources)

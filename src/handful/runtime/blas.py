@@ -1,7 +1,12 @@
-"""Keeping BLAS to one thread while our own threads use the cores."""
+"""Keeping BLAS to one thread while our own threads use the cores.
+
+threadpoolctl cannot reach Apple's Accelerate, which then shares the cores out by itself.
+"""
 
 import os
+import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -22,6 +27,13 @@ class _Blas:
             cls.limiter.restore_original_limits()
         cls.lock, cls.runs = threading.Lock(), 0
 
+
+if sys.platform == "darwin":
+    # On recent chips Accelerate leaves floating-point flags set after a product that is right, and
+    # NumPy reports them. Only products in this package are silenced.
+    warnings.filterwarnings(
+        "ignore", ".* encountered in (matmul|dot)", RuntimeWarning, r"handful\."
+    )
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_Blas.after_fork)

@@ -8,7 +8,6 @@ import numpy as np
 from handful.inputs import checks
 from handful.inputs.arrays import Array, Rows, chunks, is_sparse, numbers, runs
 from handful.inputs.data import Data
-from handful.inputs.rdkit import from_rdkit
 from handful.runtime.compiled.jit import inline, kernel
 from handful.runtime.compiled.lanes import (
     WIDTH,
@@ -25,6 +24,7 @@ from handful.runtime.compiled.lanes import (
 )
 from handful.similarities.dense import native
 from handful.similarities.measure import Measure
+from handful.similarities.rdkit import from_rdkit
 from handful.similarities.space import IN_REACH, ExactSpace, Scale, Space
 
 _CELLS_AT_ONCE = 1 << 22
@@ -130,7 +130,7 @@ def _has_top_bits(table: Any) -> bool:
         or not table.size
     ):
         return False
-    return any(table[run].max() >> (8 * table.itemsize - 1) for run in chunks(table))
+    return any(int(table[run].max()) >> (8 * table.itemsize - 1) for run in chunks(table))
 
 
 def _from_objects(rows: list[Any], name: str) -> Array:

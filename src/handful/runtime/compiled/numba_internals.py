@@ -37,18 +37,7 @@ _WITHOUT_KERNELS = ("command", "figures", "lab", "templates", "__pycache__")
 _DIGEST_BYTES = 32
 
 
-class _KernelLibrary(codegen.JITCodeLibrary):
-    """numba optimises each module twice, so as to prune reference counts. Kernels have none."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
-
-
-class _HelperLibrary(_KernelLibrary):
+class _HelperLibrary(codegen.JITCodeLibrary):
     """A helper is optimised inside the kernels that call it, and needs no machine code of its own."""
 
     def _optimize_final_module(self) -> None:
@@ -61,13 +50,9 @@ class _HelperLibrary(_KernelLibrary):
 
 
 class KernelCompiler(compiler.Compiler):
-    """numba's compiler, with less of LLVM's work repeated."""
-
-    library: Any = _KernelLibrary
+    """numba's compiler, which here says that it is at work."""
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
         notice.compiling()
         collects = gc.isenabled()
         gc.disable()  # the compiler makes so many objects that collecting takes a seventh of its time
@@ -81,7 +66,10 @@ class KernelCompiler(compiler.Compiler):
 class HelperCompiler(KernelCompiler):
     """The same for a function that only kernels call."""
 
-    library = _HelperLibrary
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:

@@ -19,7 +19,7 @@ from handful.solvers.scoring import scored_greedy
 
 def least_memory(f: FacilityLocation, shape: tuple[int, int]) -> int:
     """The bytes that a search needs, on f or on a part of it with this shape."""
-    return f.least_memory(shape) + own_memory(shape)
+    return f.least_memory(shape) + own_memory(f.space, shape)
 
 
 def start_search(

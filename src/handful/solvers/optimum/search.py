@@ -10,10 +10,12 @@ import numpy as np
 from handful.constraints.quotas import Quotas
 from handful.engines import choice
 from handful.engines.base import Engine, EngineInput
+from handful.engines.pairs import engine as pairs_engine
 from handful.inputs.arrays import Array, shuffled
 from handful.problem.options import Options
 from handful.runtime.memory import CORE_PAIR_BYTES, OPTIMUM_SEARCH, Ledger
 from handful.runtime.resources import Resources
+from handful.similarities.space import Space
 from handful.solvers.optimum.ascent import Ascent
 from handful.solvers.optimum.core import PAIR, Core, list_by_target
 from handful.solvers.optimum.crossing import cross
@@ -39,9 +41,20 @@ _ANNEALING_SWEEPS, _HEATS = 100, (0.05, 0.05)
 _KEPT_MARGIN = 0.5  # of a row that violated a core's bound, from one round to the next
 
 
-def own_memory(shape: tuple[int, int]) -> int:
-    """The bytes that a search needs beside an engine: its own arrays, and the smallest useful core."""
-    return OPTIMUM_SEARCH.of(*shape) + CORE_PAIR_BYTES * _FEWEST_PER_TARGET * shape[1]
+def _uses_tree(space: Space, shape: tuple[int, int]) -> bool:
+    """Small inputs always get tiles, so that the command and the library search alike."""
+    return shape[0] * shape[1] >= choice.FEW_PAIRS and choice.uses_tree(space, *shape)
+
+
+def _engine_memory(space: Space, shape: tuple[int, int]) -> int:
+    by_tiles = 0 if _uses_tree(space, shape) else pairs_engine.least_memory(space, shape)
+    return max(choice.least_memory(space, shape), by_tiles)
+
+
+def own_memory(space: Space, shape: tuple[int, int]) -> int:
+    """The bytes that a search needs beyond the greedy's: its own arrays, and the smallest useful core."""
+    engine = _engine_memory(space, shape) - choice.least_memory(space, shape)
+    return engine + OPTIMUM_SEARCH.of(*shape) + CORE_PAIR_BYTES * _FEWEST_PER_TARGET * shape[1]
 
 
 class OptimumSearch:
@@ -74,11 +87,9 @@ class OptimumSearch:
     def _divide_memory(self) -> None:
         """A third of the spare memory is for the tiles, which all rounds share, and the rest for the core."""
         space, targets = self.start.space, len(self.start.loss)
-        least = (
-            choice.least_memory(space, space.shape) + CORE_PAIR_BYTES * _FEWEST_PER_TARGET * targets
-        )
+        least = _engine_memory(space, space.shape) + CORE_PAIR_BYTES * _FEWEST_PER_TARGET * targets
         spare = max(self.resources.memory.left() - least, 0)
-        on_tree = choice.uses_tree(space, len(self.start.candidates), targets)
+        on_tree = _uses_tree(space, (len(self.start.candidates), targets))
         if not on_tree:
             share = Ledger(tiles.least_memory(space) + spare // 3)
             self.start = replace(
