@@ -28,7 +28,7 @@ Tier = tuple[Array, int]
 
 # Tuned on 100,000 sentence embeddings, with benchmarks/approximate.py.
 _CELLS_PER_ROOT, _PROBES, _SEEN_PER_KEPT = 0.8, 14, 24
-_SWEEPS = 6  # over the candidates; more won under 0.1% of the lift
+_SWEEPS = 6  # of swaps over the candidates
 
 
 def sketch(
