@@ -4,18 +4,33 @@ theme:
   highlightjs: false
 use_directory_urls: false
 nav:
-  - Overview: index.md
-  - guide.md
-  - recipes.md
-  - command.md
-  - approximate.md
-  - objectives.md
-  - optimality.md
-  - lab.md
-  - performance.md
-  - migrating.md
-  - reference.md
-  - architecture.md
+  - Start:
+      - Overview: index.md
+      - install.md
+      - guide.md
+      - choosing.md
+      - command.md
+  - Jobs:
+      - training-data.md
+      - labelling.md
+      - retrieval.md
+      - sites.md
+      - tables.md
+      - diversity.md
+  - Going further:
+      - approximate.md
+      - gpu.md
+      - objectives.md
+      - optimality.md
+      - lab.md
+      - migrating.md
+  - Measurements:
+      - performance.md
+      - quality.md
+      - usefulness.md
+  - Reference:
+      - reference.md
+      - architecture.md
 markdown_extensions:
   - tables
   - fenced_code

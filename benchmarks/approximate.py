@@ -61,6 +61,14 @@ def one_machine() -> None:
 def against_peers() -> None:
     """What people run today where the matrix does not fit."""
     from apricot import FacilityLocationSelection
+    from sklearn.neighbors import kneighbors_graph
+
+    def sparse_apricot() -> np.ndarray:
+        """Its own `n_neighbors=` does this, but fails on the 64-bit indices that it then gets."""
+        S = kneighbors_graph(X, 100, mode="distance", include_self=True).power(2).astype(float)
+        S.data = S.data.max() - S.data
+        S.indices, S.indptr = S.indices.astype(np.int32), S.indptr.astype(np.int32)
+        return FacilityLocationSelection(k, metric="precomputed", optimizer="lazy").fit(S).ranking
 
     X, k = code_lines(), 1000
     standard, rng = Standard(X, (k,)), np.random.default_rng(0)
@@ -69,9 +77,7 @@ def against_peers() -> None:
     for name, call in {
         "handful, approximate": lambda: handful.select(X, k, approximate=True).indices,
         "scikit-learn's k-means and the nearest row": lambda: k_means(X, k, rng)[0],
-        "apricot, with 100 neighbours": lambda: (
-            FacilityLocationSelection(k, n_neighbors=100, optimizer="lazy").fit(X).ranking
-        ),
+        "apricot, with 100 neighbours": sparse_apricot,
     }.items():
         rows, taken = timed(call)
         row(name, standard.lift(standard.f.evaluate(rows)), taken)

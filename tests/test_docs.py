@@ -1,6 +1,8 @@
 """The manual's examples run, and their own assertions hold."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -19,12 +21,23 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_examples(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_examples(page, command):
+    shutil.copytree(ROOT / "examples", "examples")
     names = {"__name__": "__main__"}
     exec("\n".join(EXAMPLES[page]), names)
     pyplot.close("all")
     assert any(isinstance(value, handful.Selection) for value in names.values())
+
+
+def test_the_commands_run_as_typed(command):
+    shutil.copytree(ROOT / "examples", "examples")
+    readme = re.findall(
+        r"^handful select .*", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE
+    )
+    manual = "\n".join(path.read_text("utf-8") for path in ROOT.glob("docs/*.md"))
+    assert readme
+    for line in readme + re.findall(r"^handful select examples/.*", manual, re.MULTILINE):
+        assert "Picked " in command(*shlex.split(line, comments=True)[1:]).err
 
 
 def test_the_reference_has_every_public_name():

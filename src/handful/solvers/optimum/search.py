@@ -25,7 +25,7 @@ from handful.tiles.protocol import Tiles
 
 # Tuned on OR-Library's and TSPLIB's p-median instances, with benchmarks/optimum.py.
 _PAIRS_PER_TARGET, _LEAST_PAIRS = 150, 1_000_000
-_PAIRS_ON_A_TREE = 40  # in few dimensions, neighbouring candidates are nearly alike
+_PAIRS_ON_A_TREE = 40  # for refining: in few dimensions, neighbouring candidates are nearly alike
 _FEWEST_PER_TARGET, _MOST_PER_TARGET = 24, 600  # the most is spent to save passes over all pairs
 _DEPTH = 5.5  # the picks that a target's list holds, on average
 _STEPS, _STEPS_BETWEEN_SWAPS = 150, 50
@@ -36,7 +36,8 @@ _LARGE = (
 _CLOSE = 5e-4  # refining stops within this share of the bound
 _STRIDES = (0.06, 0.002)  # the first and last step of a round, as shares of each price's reach
 _ROUNDS = 8
-_FEW_TARGETS = 30  # for each pick, up to which a round ends with annealing
+# A later round ends with annealing if each pick has at most so many targets, and the gap is over this.
+_FEW_TARGETS, _WORTH_ANNEALING = 15, 8e-4
 _ANNEALING_SWEEPS, _HEATS = 100, (0.05, 0.05)
 _KEPT_MARGIN = 0.5  # of a row that violated a core's bound, from one round to the next
 
@@ -99,8 +100,7 @@ class OptimumSearch:
         everyone = int(_DEPTH * self.eligible.sum() * targets / len(self.picks))
         most = _PAIRS_PER_TARGET if on_tree else _MOST_PER_TARGET
         self.takes_everyone = everyone <= min(max(_LEAST_PAIRS, most * targets), affordable)
-        per_target = _PAIRS_ON_A_TREE if on_tree else _PAIRS_PER_TARGET
-        wanted = 2 * everyone if self.takes_everyone else per_target * targets
+        wanted = 2 * everyone if self.takes_everyone else _PAIRS_PER_TARGET * targets
         self.most_pairs = min(max(_LEAST_PAIRS, wanted), affordable)
 
     def _guess_prices(self) -> None:
@@ -251,7 +251,7 @@ class OptimumSearch:
                 best = self._combined(core, best, improve(core, start, self.in_time))
                 if self._is_close(scale * (best.total - ascent.bound)):
                     break
-        if best and not self._is_close(scale * (best.total - ascent.bound)):
+        if best and number and self._share(scale * (best.total - ascent.bound)) > _WORTH_ANNEALING:
             best = self._annealed(core, best)
         self.core_bound = float(base + scale * ascent.bound)
         self.prices = self.nearest + ascent.best_prices * self.unit
@@ -296,6 +296,9 @@ class OptimumSearch:
 
     def refine(self) -> Array:
         """The best set found by the time that it is nearly proved best, or rounds stop helping."""
+        if not self.takes_everyone and not self.start.tiles:
+            enough = max(_LEAST_PAIRS, _PAIRS_ON_A_TREE * len(self.start.loss))
+            self.most_pairs = min(self.most_pairs, enough)
         self._price_for_first_core()
         idle = 0
         for number in range(_ROUNDS):
