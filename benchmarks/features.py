@@ -81,13 +81,13 @@ def features(frame: pd.DataFrame, k: int, folder: Path):
     yield "min distance", select(min_distance=radius / 4), None, f"--min-distance {radius / 4}"
     yield "gower", select(similarity="gower"), fit(similarity="gower"), "--similarity gower"
     bits = np.tile(X, 32)[:, :64] > np.linspace(1.1, 2.9, 64)
+    np.save(folder / "bits.npy", bits)
     yield (
         "tanimoto",
         lambda: handful.select(bits, k, similarity="tanimoto"),
         lambda: Exemplars(k, similarity="tanimoto").fit(bits).predict(bits),
         "--vectors bits.npy --similarity tanimoto",
     )
-    np.save(folder / "bits.npy", bits)
     yield "all outputs", None, None, "--report r.html --plot p.png --assignments a.csv"
 
 

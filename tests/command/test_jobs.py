@@ -68,6 +68,13 @@ def test_picks_and_what_is_told(command, words, column, picked, told):
     assert told in result.err
 
 
+def test_columns_of_booleans_are_bits(command):
+    bits = [list(map(int, line.split(",")[1])) for line in FILES["bits.csv"].split()[1:]]
+    pd.DataFrame(bits).astype(bool).add_prefix("bit").to_parquet("bits.parquet")
+    result = command("select", "bits.parquet", "-k", 2, "--similarity", "tanimoto")
+    assert result.rows == [0, 3] and result.records[0]["bit15"] == "True"
+
+
 def test_a_place_with_no_route_has_no_pick(command):
     command(
         "select", "gaps.csv", "-k", 1, "--candidates", 0, *DISTANCES, "--assignments", "all.csv"

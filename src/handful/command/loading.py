@@ -148,6 +148,8 @@ class Loader:
         """The table in a file or a folder."""
         is_folder = name != "-" and Path(name).is_dir()
         table = Shards(Path(name)) if is_folder else read_table(name, self.dialect, self._afford)
+        if self.option("similarity") in OF_BITS:
+            table.take_booleans_as_bits()
         self.unused -= set(table.dialect_used)
         pa.default_memory_pool().release_unused()
         copies = 4 if table.originals else 2  # with the numbers read from it, and any Python values

@@ -128,6 +128,12 @@ class Table:
             self._numbers[j] = read_numbers(readable(self.column(j)), lambda: self.decimal_mark)
         return self._numbers[j]
 
+    def take_booleans_as_bits(self) -> None:
+        """From now on, `numbers` gives 0 and 1 for a column of booleans."""
+        for j, cells in enumerate(self.cells):
+            if pa.types.is_boolean(cells.type):
+                self._numbers[j] = read_numbers(cells.cast(pa.int8()), lambda: ".")
+
     def values(self, j: int) -> Array:
         """A column that has to be numbers, with NaN where they are missing."""
         numbers = self.numbers(j)

@@ -21,7 +21,7 @@ from handful.solvers.reach.graph import Graph, Reach
 from handful.solvers.reach.search import CoverSearch
 
 # Work is counted in pairs, each about a nanosecond. Tuned with benchmarks/reach.py.
-_WORK_PER_PAIR, _WORK_PER_TARGET, _WORK_LIMITS = 1000, 80_000, (5e7, 4e9)
+_WORK_PER_PAIR, _WORK_PER_TARGET, _WORK_LIMITS = 1000, 80_000, (5e7, 2e9)
 _ATTEMPTS = 3  # all the tries for fewer picks together get so many times the work of one
 NO_ROUTE = 1024  # times the usual penalty: swaps then hardly ever give up a place to save travel
 
