@@ -75,6 +75,32 @@ def test_columns_of_booleans_are_bits(command):
     assert result.rows == [0, 3] and result.records[0]["bit15"] == "True"
 
 
+@pytest.mark.parametrize(
+    ("name", "foot", "words"),
+    [
+        ("areas.csv", "Total,74,32\n", ["--transpose", *DISTANCES]),
+        ("pairs.csv", "Total,,57,202\n", ["--pairs", "clinic,area,minutes"]),
+    ],
+)
+def test_a_total_is_neither_a_site_nor_a_place(command, name, foot, words):
+    clean = command("select", name, "-k", 2, *words)
+    Path(name).write_text(FILES[name] + foot)
+    result = command("select", name, "-k", 2, *words)
+    assert result.out == clean.out and "Left out the totals" in result.err
+
+
+def test_a_name_that_is_spelled_in_two_ways(command):
+    Path("pairs.csv").write_text(FILES["pairs.csv"].replace("B,Ash", "B,ASH"))
+    refusal = command("select", "pairs.csv", "-k", 1, "--pairs", "clinic,area,minutes", status=2)
+    assert "line 4: 'ASH' is nearly 'Ash' of line 2" in refusal.err
+
+    text = FILES["survey.csv"].replace("shop", "caf\u00e9", 1).replace("shop", "Cafe\u0301")
+    Path("accents.csv").write_text(text, "utf-8")
+    results = (command("select", name, "-k", 3).records for name in ("survey.csv", "accents.csv"))
+    clean, mixed = ([own["handful_gain"] for own in records] for records in results)
+    assert mixed == clean
+
+
 def test_a_place_with_no_route_has_no_pick(command):
     command(
         "select", "gaps.csv", "-k", 1, "--candidates", 0, *DISTANCES, "--assignments", "all.csv"

@@ -162,7 +162,8 @@ class Loader:
         for note in table.left_out:
             self._note_omission(note)
 
-    def _leave_out_totals(self, table: Table) -> None:
+    def leave_out_totals(self, table: Table) -> None:
+        """Mark the rows that add up others, and note them."""
         table.totals, last_says_so = total_rows(table)
         if len(table.totals):
             places = listed([table.place(row) for row in table.totals.tolist()], 6)
@@ -189,7 +190,7 @@ class Loader:
             )
         self.introduce(table)
         if table.all_text and not (vectors or self.option("text")):
-            self._leave_out_totals(table)
+            self.leave_out_totals(table)
         for role in ("id", "group") if first else ():
             if self.option(role):
                 table.find(self.option(role))

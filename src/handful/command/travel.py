@@ -1,5 +1,6 @@
 """Precomputed matrices and travel times: which rows are the sites, which the places, and their weights."""
 
+import unicodedata
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ _INFINITE = r"(?i)^\s*\+?(inf|infinity|∞)\s*$"
 def load_matrix(loader: Loader) -> tuple[Loaded, Loaded]:
     """The sites, whose X is the matrix, and the places. They are the same if the rows cover themselves."""
     option, table = loader.option, loader.read(loader.option("file"))
-    loader.introduce(table)
+    table = _introduced(loader, table)
     sites, places = (_from_pairs if option("pairs") else _from_matrix)(loader, table)
     if option("targets"):
         sites, places = _with_weights_from(loader, loader.read(option("targets")), sites, places)
@@ -35,6 +36,21 @@ def load_matrix(loader: Loader) -> tuple[Loaded, Loaded]:
         f"{_counted(len(sites.rows), 'site')}, {_counted(len(places.rows), 'place')}{turn}."
     )
     return sites, places
+
+
+def _introduced(loader: Loader, table: Table) -> Table:
+    """The table without a total at its foot, which would be taken for a site or a place."""
+    loader.introduce(table)
+    if table.all_text:
+        loader.leave_out_totals(table)
+    if not len(table.totals):
+        return table
+    if (rows := len(table) - len(table.totals)) > table.totals[0]:
+        raise ValueError(
+            f"{table.source}, {table.place(table.totals[0])} is a subtotal. Delete it."
+        )
+    cells = [column[:rows] for column in table.cells]
+    return replace(table, cells=cells, totals=table.totals[:0], _numbers={})
 
 
 def _counted(count: int, thing: str) -> str:
@@ -124,7 +140,15 @@ def _distinct(table: Table, j: int) -> tuple[Array, Array]:
     if (empty := pc.index(texts, "").as_py()) >= 0:
         raise ValueError(f"{table.source}, {table.place(empty)}: {table.names[j]!r} is empty.")
     codes = np.asarray(texts.dictionary_encode().indices)
-    return codes, np.unique(codes, return_index=True)[1]
+    first, seen = np.unique(codes, return_index=True)[1], dict[str, int]()
+    for line, name in zip(first.tolist(), texts.take(first).to_pylist(), strict=True):
+        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), line)
+        if other != line:
+            raise ValueError(
+                f"{table.source}, {table.place(line)}: {name!r} is nearly {texts[other].as_py()!r} of "
+                f"{table.place(other)}. Spell them alike, or rename one if they differ."
+            )
+    return codes, first
 
 
 def _one_line_each(table: Table, key: int, columns: set[int], codes: Array, first: Array) -> Table:
@@ -204,7 +228,7 @@ def _with_weights_from(
         raise ValueError(
             f"{places.table.source} does not name its places, so {table.source} cannot be matched to them."
         )
-    loader.introduce(table)
+    table = _introduced(loader, table)
     names, weight = places.table.texts(places.names), table.find(loader.option("weight"))
     keys = {
         j: table.texts(j)

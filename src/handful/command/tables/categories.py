@@ -23,8 +23,8 @@ def _text(table: Table, j: int) -> pa.Array:
 
 
 def as_category(table: Table, j: int) -> pa.Array:
-    """A column as categories, whatever their letter case and outer spaces. An empty cell is missing."""
-    text = pc.utf8_lower(_text(table, j))
+    """A column as categories, whatever their case, Unicode form and outer spaces. Empty is missing."""
+    text = pc.utf8_lower(pc.utf8_normalize(_text(table, j), "NFKC"))
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
