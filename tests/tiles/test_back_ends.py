@@ -9,6 +9,7 @@ from cases import cauchy, label
 from reference import similarities
 from scipy import sparse
 
+import handful
 from handful import Exponential
 from handful.engines.coverage import start_coverage
 from handful.problem.reading import read_problem
@@ -146,3 +147,17 @@ def test_nearest(opened, back_end, similarity, change):
     close = {"rtol": 0.02, "atol": 1e-4 if similarity in ("squared-cosine", cauchy) else 1e-30}
     assert np.allclose(np.sort(found.losses), np.sort(exact.T)[:, :4], **close)
     assert np.allclose(found.losses, np.take_along_axis(exact.T, found.rows - 1000, 1), **close)
+
+
+def test_noise_on_a_sphere_is_told_from_rows_with_structure():
+    from handful.tiles.rounding import is_featureless
+
+    def verdict(X, similarity):
+        return is_featureless(handful.FacilityLocation(X, similarity=similarity).space)
+
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(1000, 384))
+    topics = noise + rng.normal(size=(30, 384))[rng.integers(30, size=1000)]
+    assert verdict(noise, "cosine")
+    assert not verdict(noise, "euclidean")
+    assert not verdict(topics, "cosine")

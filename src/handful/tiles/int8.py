@@ -43,7 +43,7 @@ from handful.tiles.blocks import BLUR, BlockTiles
 from handful.tiles.floats import ProductTiles, farthest_in_float64
 from handful.tiles.protocol import Neighbours, Tiles
 from handful.tiles.reductions import Request, Summary, new_summary, summarise
-from handful.tiles.rounding import mean_centre, rounds_well
+from handful.tiles.rounding import is_featureless, mean_centre, rounds_well
 
 # What a row has beside its bytes. `TERM` is its part of the separation, less float32's rounding.
 STEP, TERM, ERROR, LENGTH, BYTE_SUM = range(5)
@@ -169,6 +169,7 @@ def suits(space: Dense) -> bool:
         and is_large
         and space.dtype == np.float32
         and rounds_well(space, rounding_error)
+        and not is_featureless(space)
     )
 
 

@@ -8,6 +8,7 @@ from handful.inputs.arrays import Array, scattered
 from handful.similarities.dense import Dense
 
 _MOST_LIVE = 2.2  # times as many live pairs as there really are
+_ROUND, _EQUAL_SQUARES = 1.25, 0.025  # noise on a sphere has 1.0 and about 0.01
 
 
 def rounds_well(space: Dense, error: Callable[[Array], Array]) -> bool:
@@ -28,6 +29,19 @@ def rounds_well(space: Dense, error: Callable[[Array], Array]) -> bool:
     closeness = products - a_length**2 / 2 if space.geometry.of_differences else np.abs(products)
     level = np.sort(closeness, axis=0)[-5]
     return bool(np.sum(closeness + slack > level) <= _MOST_LIVE * 5 * len(v))
+
+
+def is_featureless(space: Dense) -> bool:
+    """Whether the rows are like noise on a sphere. Then all gains nearly tie, and loose bounds part none.
+
+    Such rows have equal lengths about their mean, and a mean squared cosine of 1 / dimensions.
+    """
+    rows = scattered(192, space.shape[0])
+    X = space.A[rows] * space.a_scale[rows, None]
+    one, other = (half - half.mean(axis=0) for half in np.split(X, 2))
+    squares = np.einsum("ij,ij->i", one, one)
+    is_round = np.mean((one @ other.T) ** 2) * space.dimensions < _ROUND * squares.mean() ** 2
+    return bool(is_round and squares.std() < _EQUAL_SQUARES * squares.mean())
 
 
 def mean_centre(space: Dense, sample: int = 1024) -> Array:
