@@ -84,23 +84,20 @@ def _share(text: str) -> float:
 
 def _per_group(text: str) -> float | str | dict[str, float] | None:
     word = text.strip().lower()
+    if word in ("none", "proportional", "equal"):
+        return None if word == "none" else word
+    items = [item.rpartition("=") for item in text.split(",")]
     try:
-        if "=" in text:
-            items = [item.rpartition("=") for item in text.split(",")]
-            if len(counts := {label.strip(): _size(count) for label, _, count in items}) < len(
-                items
-            ):
-                raise argparse.ArgumentTypeError(f"{text!r} names a group twice")
-            return counts
-        return (
-            None if word == "none" else word if word in ("proportional", "equal") else _size(word)
-        )
-    except argparse.ArgumentTypeError as error:
-        if "twice" in str(error):
-            raise
+        if "=" not in text:
+            return _size(word)
+        counts = {label.strip(): _size(count) for label, _, count in items}
+    except argparse.ArgumentTypeError:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a number, a share such as 10%, or a list such as a=3,b=5"
         ) from None
+    if len(counts) < len(items):
+        raise argparse.ArgumentTypeError(f"{text!r} names a group twice")
+    return counts
 
 
 def _column_weights(text: str) -> dict[str, float]:

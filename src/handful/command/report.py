@@ -33,7 +33,10 @@ def write_report(
 ) -> None:
     """Write the page."""
     assert picks.labels is not None and picks.similarities is not None and picks.weights is not None
-    sites, places = Cells(job.data, job.loader), Cells(job.covered, job.loader)
+    sites = Cells(job.data, job.loader)
+    places = sites if job.covered is job.data else Cells(job.covered, job.loader)
+    most_sites = sites.capacity()
+    most_places = most_sites if places is sites else places.capacity()
     closeness = picks.similarities if picks.distances is None else picks.distances
     worst_first = np.argsort(closeness if picks.distances is None else -closeness, kind="stable")
     has_given = job.coverage.has_given & ((picks.similarities > 0) | (picks.covered is None))
@@ -41,8 +44,8 @@ def write_report(
 
     # The last picks make way if there are too many, but never one that a worst-covered row has.
     cited = labels[worst_first[:_WORST]]
-    shown = np.union1d(np.arange(min(len(picks), sites.capacity())), cited[cited >= 0])
-    listed = _listed_rows(labels, worst_first, shown, places.capacity())
+    shown = np.union1d(np.arange(min(len(picks), most_sites)), cited[cited >= 0])
+    listed = _listed_rows(labels, worst_first, shown, most_places)
     drawn = np.append(listed, np.setdiff1d(shown_rows(len(labels), _DOTS), listed))
 
     given = job.problem["given"]
@@ -77,7 +80,7 @@ def write_report(
             "closeness": _numbers(closeness[listed]),
             "groups": groups_of(drawn) if job.covered is job.data else None,
         },
-        "given": sites.of(given_rows[: sites.capacity()]),
+        "given": sites.of(given_rows[:most_sites]),
         "map": None if job.covered.X is None else _map(job, sides, picks.radius),
     }
     packed = gzip.compress(json.dumps(data, allow_nan=False).encode(), 4, mtime=0)

@@ -20,7 +20,8 @@ class Cells:
     """One file's rows. The id and the group come first."""
 
     def __init__(self, side: Loaded, loader: Loader) -> None:
-        self.table, self.rows = table, _ = side.table, side.rows
+        table = side.table
+        self.table, self.rows = table, side.rows
         features = set(loader.names if len(loader.names) > _MANY_FEATURES else ())
         features -= set(loader.names[:_FIRST_FEATURES])
         first = list(role_columns(table, loader.arguments, ("id", "group")))
