@@ -87,7 +87,7 @@ def _in_reach(layout: Layout, boxes: Array, first: int, point: Array) -> int:
     u = widen(0.0)
     for j in range(len(layout.axes)):
         low, high = load(boxes, (_BOX + 2 * j, first)), load(boxes, (_BOX + 2 * j + 1, first))
-        u = accumulate(layout.formula, u, max(max(low - point[j], point[j] - high), 0.0))
+        u = accumulate(layout.formula, u, max(max(low - point[j], point[j] - high), 0.0), j)
     return bits(u < load(boxes, (_REACH, first)))
 
 
@@ -144,7 +144,9 @@ def _cover_bucket(layout: Layout, bucket: int, point: Array, position: int) -> N
     for at in range(bucket * _BUCKET, (bucket + 1) * _BUCKET, WIDTH):
         u, now = widen(0.0), load(layout.separation, at)
         for j in range(len(layout.axes)):
-            u = accumulate(layout.formula, u, abs(widen(load(layout.points, (j, at))) - point[j]))
+            u = accumulate(
+                layout.formula, u, abs(widen(load(layout.points, (j, at))) - point[j]), j
+            )
         store(
             layout.owner, at, where(u < now, like(layout.owner, position), load(layout.owner, at))
         )

@@ -48,7 +48,7 @@ def _exact_losses(vectors: Vectors, candidate: int, targets: Array, out: Array) 
 
 @kernel
 def _squared_lengths(X: Array, out: Array) -> None:
-    squares = Formula(formulas.SQUARES, formulas.LINEAR, 2.0, 1.0, 0.0)
+    squares = Formula(formulas.SQUARES, formulas.LINEAR, 2.0, 1.0, 0.0, out)  # no cap is read
     for i in range(len(X)):
         out[i] = separation(squares, X[i], 1.0, X[i], 0.0)
 
@@ -57,7 +57,7 @@ def _squared_lengths(X: Array, out: Array) -> None:
 def _squares_from(
     centre: Array, offset: Array, X: Array, scale: Array, row: Array, out: Array
 ) -> None:
-    squares = Formula(formulas.SQUARES, formulas.LINEAR, 2.0, 1.0, 0.0)
+    squares = Formula(formulas.SQUARES, formulas.LINEAR, 2.0, 1.0, 0.0, out)  # no cap is read
     for i in range(len(X)):
         for j in range(len(row)):
             row[j] = X[i, j] * scale[i] - centre[j]
@@ -93,6 +93,7 @@ class Dense(RowSpace):
     """Rows of arrays of any real type, which are read where they lie."""
 
     pair_bytes = 20
+    has_means = True  # whether the mean of some rows is a point amid them
 
     def __init__(
         self, formula: Formula, scale: Scale, norm_power: float, A: Array, V: Array
@@ -149,9 +150,13 @@ class Dense(RowSpace):
             return False  # the best gains may be too small for float32, and still decide the picks
         return min(typical, typical * rate) > 1e-18 and max(typical, rate) < 1e20 and rate > 1e-30
 
+    def extent(self) -> tuple[float, float]:
+        """The least and largest entries."""
+        return checks.extremes(np.array([checks.extremes(X) for X in (self.A, self.V)]))
+
     def _has_no_far_row(self, typical: float, extent: tuple[float, float] | None) -> bool:
         """Whether no row's loss dwarfs, in float32, the differences between sums over the others."""
-        extent = extent or checks.extremes(np.array([checks.extremes(X) for X in (self.A, self.V)]))
+        extent = extent or self.extent()
         span = extent[1] - extent[0] if self.geometry.of_differences else max(extent[1], -extent[0])
         diameter = span * self.dimensions**0.5
         usual = typical ** (1 / self.formula.degree)

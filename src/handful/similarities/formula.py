@@ -18,7 +18,7 @@ from handful.runtime.compiled.lanes import WIDTH, Real, fma, largest, load, tota
 EARTH_RADIUS = 6371.0088  # km; the IUGG mean radius
 
 # What kernels know each geometry by. `GEOMETRIES` has the rest.
-SQUARES, SIZES, POWERS, LARGEST, PRODUCT = range(5)
+SQUARES, SIZES, POWERS, LARGEST, PRODUCT, CAPPED = range(6)
 
 # Profiles.
 LINEAR = 0  # u
@@ -28,6 +28,7 @@ DECAY = 3  # -exp(-rate · u)
 SHALLOW = 4  # 1 - exp(-rate · u), which keeps its digits when every similarity is nearly 1
 ANGLE = 5  # u / 4, which is (1 - cos) / 2 on unit vectors
 STEP = 6  # 0 up to the horizon, and then 1: whether a row is out of reach
+SHARE = 7  # u / rate, by a true division, so that 3 columns of 10 are at exactly 0.3
 
 ANGLE_NOISE = 2.0**-49  # two unit vectors this close differ only by the rounding of their scaling
 
@@ -54,6 +55,7 @@ GEOMETRIES = {
     POWERS: Geometry(None, "differences", 2.8, 2, roundings=100),  # Σ |δ|ᵖ, by exp and log
     LARGEST: Geometry(1, "differences", 2.8, 15),  # max |δ|
     PRODUCT: Geometry(2, "products", None, 90, of_differences=False),  # -⟨a, v⟩²
+    CAPPED: Geometry(1, "differences", 2.8, 15, roundings=1),  # Σ min(|δ|, the column's cap)
 }
 
 
@@ -65,20 +67,28 @@ class Formula(NamedTuple):
     p: float = 2.0
     rate: float = 1.0
     horizon: float = 746.0  # DECAY is zero once rate · u reaches this; float64's exp is by 746
+    caps: Array = np.empty(0)  # for each column, under CAPPED
 
     @property
     def degree(self) -> float:
         """Scaling the differences by c scales the separation by c to this power."""
         return GEOMETRIES[self.geometry].degree or self.p
 
+    @property
+    def linear(self) -> "Formula":
+        """The formula whose loss is this one's separation."""
+        return Formula(self.geometry, LINEAR, self.p, caps=self.caps)
+
 
 @inline
-def accumulate(formula: Formula, u: Real, size: Real) -> Real:
-    """The separation so far, with one more coordinate's |δ| in it."""
+def accumulate(formula: Formula, u: Real, size: Real, column: int) -> Real:
+    """The separation so far, with one more column's |δ| in it."""
     if formula.geometry == SQUARES:
         return fma(size, size, u)
     if formula.geometry == SIZES:
         return u + size
+    if formula.geometry == CAPPED:
+        return u + min(size, formula.caps[np.uint64(column)])
     if formula.geometry == LARGEST:
         return max(u, size)
     return u + math.pow(size, formula.p) if formula.geometry == POWERS else u * math.nan
@@ -87,7 +97,7 @@ def accumulate(formula: Formula, u: Real, size: Real) -> Real:
 @inline
 def separation(formula: Formula, a: Array, a_scale: float, v: Array, v_scale: float) -> float:
     """The float64 separation of two scaled rows, to the same last bit wherever it is called."""
-    body = len(a) - len(a) % WIDTH
+    body = 0 if formula.geometry == CAPPED else len(a) - len(a) % WIDTH  # lanes share one cap
     u = 0.0
     if body:
         lanes = widen(0.0)
@@ -96,13 +106,13 @@ def separation(formula: Formula, a: Array, a_scale: float, v: Array, v_scale: fl
             if formula.geometry == PRODUCT:
                 lanes = fma(x, y, lanes)
             else:
-                lanes = accumulate(formula, lanes, abs(x - y))
+                lanes = accumulate(formula, lanes, abs(x - y), j)
         u = largest(lanes) if formula.geometry == LARGEST else total(lanes)
     for j in range(body, len(a)):
         if formula.geometry == PRODUCT:
             u = fma(a[j] * a_scale, v[j] * v_scale, u)
         else:
-            u = accumulate(formula, u, abs(a[j] * a_scale - v[j] * v_scale))
+            u = accumulate(formula, u, abs(a[j] * a_scale - v[j] * v_scale), j)
     return -u * u if formula.geometry == PRODUCT else u
 
 
@@ -117,6 +127,8 @@ def loss(formula: Formula, u: Real) -> Real:
         return where(u < ANGLE_NOISE**2, 0.0, u * 0.25)
     if formula.profile == STEP:
         return where(formula.horizon < u, 1.0, u * 0.0)
+    if formula.profile == SHARE:
+        return u / formula.rate
     u = u * formula.rate
     if formula.profile == DECAY:
         return where(u < formula.horizon, -math.exp(-u), 0.0)
@@ -145,7 +157,9 @@ def line_under(formula: Formula, near: Real, middle: Real, far: Real) -> tuple[R
     tangent at the middle; across 90°, the line has at most the slope there, which is the least.
     DECAY is concave but for its step to zero at the horizon, which the line ignores.
     """
-    smooth = Formula(formula.geometry, formula.profile, formula.p, formula.rate, math.inf)
+    smooth = Formula(
+        formula.geometry, formula.profile, formula.p, formula.rate, math.inf, formula.caps
+    )
     if formula.profile != ARC:
         return loss(formula, near), loss(smooth, far)
     touch = where(near < 2.0, near, min(middle, 3.999))

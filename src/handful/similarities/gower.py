@@ -1,7 +1,7 @@
 """Gower's distance (1971), for tables of numbers, dates, categories and missing cells.
 
-Each column becomes floats between which min(|a - v|, 1) is that column's distance: a number is divided
-by its column's range, a category is a whole number, and a missing cell is far from every value.
+Each column becomes floats between which min(|a - v|, its weight) is its part of the distance. A number's
+range is stretched to the weight, and categories and missing cells are farther apart than that.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,16 +11,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from handful.inputs import checks
-from handful.inputs.arrays import Array, Rows, numbers
+from handful.inputs.arrays import Array
 from handful.inputs.data import Data
-from handful.runtime.compiled.jit import kernel
-from handful.runtime.compiled.lanes import WIDTH, aligned, fma, load, store, widen
-from handful.similarities.dense import native
-from handful.similarities.measure import Measure
-from handful.similarities.space import ExactSpace, Scale, Space
+from handful.similarities.dense import Dense
+from handful.similarities.formula import CAPPED, SHARE, Formula
+from handful.similarities.space import Scale
+from handful.similarities.vectors import ByFormula
 
-MISSING, _UNSEEN = -1e30, -1.0
-_SCALE = Scale(1.0, np.inf, is_distance=True)
+# In ranges of the column. Categories are 0, 2, 4 and so on, so that no rounding brings two within 1.
+_MISSING, _UNSEEN, _CATEGORY_STEP = -1e12, -1.0, 2
 
 
 class Column(NamedTuple):
@@ -52,33 +51,24 @@ class Gower:
 
 
 @dataclass(frozen=True)
-class OfTables(Measure):
+class OfTables(ByFormula):
     """`Gower`, as a measure."""
 
     similarity: Gower
-    scale = _SCALE
+    formula: Formula = Formula(CAPPED, SHARE)  # noqa: RUF009  (it is a tuple)
+    scale: Scale = Scale(1.0, np.inf, is_distance=True)
+    needs_form_of_x = True
 
     def settled_on(self, tables: dict[str, Any]) -> Self:
-        from handful.inputs.cells import cell_kind, columns_of
-
-        if self.similarity._columns:
-            return self
-        for name, table in tables.items():
-            checks.refuse_dask(table, name, "gower")
-        names, own = columns_of(tables["X"], "X")
-        sides = {
-            side: own if side == "X" else _like_x(table, side, names)
-            for side, table in tables.items()
-        }
-        columns = tuple(
-            _fit(
-                name,
-                cell_kind(own[j], name, "X"),
-                {side: cells[j] for side, cells in sides.items()},
-            )
-            for j, name in enumerate(names)
-        )
-        return replace(self, similarity=replace(self.similarity, _columns=columns))
+        similarity = self.similarity
+        if not similarity._columns:
+            similarity = replace(similarity, _columns=_fit_all(tables))
+        weight = _weights(similarity)
+        weight = np.ldexp(weight, -np.frexp(weight.max())[1])  # under 1, with no rounding
+        # The total is summed as a separation is, so that no distance is over 1. The spare cap is for
+        # the column that `Dense.points` may add.
+        formula = self.formula._replace(rate=weight.cumsum().item(-1), caps=np.append(weight, 0))
+        return replace(self, similarity=similarity, formula=formula)
 
     def as_table(self, row: Any, name: str) -> Any:
         return [row if isinstance(row, Mapping) else list(row)]
@@ -93,30 +83,42 @@ class OfTables(Measure):
         array = np.empty((len(cells[0]), len(columns)))
         for j, (column, own) in enumerate(zip(columns, cells, strict=True)):
             values = _encoded(column, own, name)
-            array[:, j] = np.where(np.isnan(values), MISSING, values)
-        return Data(array)
+            array[:, j] = np.where(np.isnan(values), _MISSING, values) * self.formula.caps[j]
+        return Data(array, extent=checks.extremes(array))
 
-    def space(self, A: Any, V: Any) -> Space:
-        return Mixed(self._weights(), A, V)
+    def space(self, A: Any, V: Any) -> "Mixed":
+        return Mixed(self.formula, self.scale, 0.0, A, V)
 
-    def _weights(self) -> Array:
-        names, weights = (
-            [column.name for column in self.similarity._columns],
-            self.similarity.weights,
-        )
-        if hasattr(weights, "items"):
-            by_name = dict(weights.items())  # type: ignore[union-attr]
-            if unknown := [name for name in by_name if name not in names]:
-                raise ValueError(
-                    f"Gower's weights name the column {unknown[0]!r}, which X does not have."
-                )
-            weights = [by_name.get(name, 1) for name in names]
-        if weights is None:
-            return np.ones(len(names))
-        weight = checks.vector(weights, "weights", len(names), non_negative=True, each="columns")
-        if not weight.any():
-            raise ValueError("Gower's weights are all zero. At least one column must count.")
-        return weight
+
+class Mixed(Dense):
+    """Rows of the floats that a table's cells became."""
+
+    has_means = False
+
+    def centre(self) -> Array:
+        """Numbers are near 0 already, and a missing cell is no place to measure from."""
+        return np.zeros(self.dimensions)
+
+    def _has_no_far_row(self, typical: float, extent: tuple[float, float] | None) -> bool:
+        """No loss is over 1, so it is enough that float32 holds the rows."""
+        return max(map(abs, extent or self.extent())) <= -_MISSING
+
+
+def _weights(similarity: Gower) -> Array:
+    names, weights = [column.name for column in similarity._columns], similarity.weights
+    if hasattr(weights, "items"):
+        by_name = dict(weights.items())  # type: ignore[union-attr]
+        if unknown := [name for name in by_name if name not in names]:
+            raise ValueError(
+                f"Gower's weights name the column {unknown[0]!r}, which X does not have."
+            )
+        weights = [by_name.get(name, 1) for name in names]
+    if weights is None:
+        return np.ones(len(names))
+    weight = checks.vector(weights, "weights", len(names), non_negative=True, each="columns")
+    if not weight.any():
+        raise ValueError("Gower's weights are all zero. At least one column must count.")
+    return weight
 
 
 def _like_x(table: Any, side: str, names: list[Any]) -> list[Any]:
@@ -132,6 +134,21 @@ def _like_x(table: Any, side: str, names: list[Any]) -> list[Any]:
             f"{side} has the columns {own!r:.200}, and X has {names!r:.200}. They must be the same."
         )
     return [cells[own.index(name)] for name in names]
+
+
+def _fit_all(tables: dict[str, Any]) -> tuple[Column, ...]:
+    from handful.inputs.cells import cell_kind, columns_of
+
+    for name, table in tables.items():
+        checks.refuse_dask(table, name, "gower")
+    names, own = columns_of(tables["X"], "X")
+    sides = {
+        side: own if side == "X" else _like_x(table, side, names) for side, table in tables.items()
+    }
+    return tuple(
+        _fit(name, cell_kind(own[j], name, "X"), {side: cells[j] for side, cells in sides.items()})
+        for j, name in enumerate(names)
+    )
 
 
 def _fit(name: Any, kind: str, sides: dict[str, Any]) -> Column:
@@ -152,47 +169,5 @@ def _encoded(column: Column, cells: Any, side: str) -> Array:
     from handful.inputs.cells import as_numbers, places_among
 
     if column.kind == "categories":
-        return places_among(cells, column.categories, _UNSEEN)
+        return places_among(cells, column.categories, _UNSEEN) * _CATEGORY_STEP
     return (as_numbers(cells, column.kind, column.name, side) - column.low) / column.span
-
-
-@kernel
-def _fill(
-    weight: Array, A: Array, candidates: Array, V: Array, targets: Array, panel: Array, tile: Array
-) -> None:
-    """Sixteen targets at a time are turned on their side, and two candidates share each load."""
-    total = 0.0
-    for own in weight:
-        total += own
-    for first in range(0, len(targets), WIDTH):
-        for lane in range(min(WIDTH, len(targets) - first)):
-            for j in range(len(weight)):
-                panel[j, lane] = V[targets[first + lane], j]
-        for i in range(0, len(candidates), 2):
-            other = min(i + 1, len(candidates) - 1)
-            a, b, to_a, to_b = A[candidates[i]], A[candidates[other]], widen(0.0), widen(0.0)
-            for j in range(len(weight)):
-                cells = load(panel, (j, 0))
-                to_a = fma(min(abs(cells - a[j]), 1.0), weight[j], to_a)
-                to_b = fma(min(abs(cells - b[j]), 1.0), weight[j], to_b)
-            store(tile, (i, first), to_a / total)
-            store(tile, (other, first), to_b / total)
-
-
-class Mixed(ExactSpace):
-    """Rows of the floats that a table's cells became."""
-
-    scale = _SCALE
-
-    def __init__(self, weight: Array, A: Array, V: Array) -> None:
-        self.weight, self.symmetric, self.shape = weight, A is V, (len(A), len(V))
-        self.A, self.V = native(A, float), native(V, float)
-        self.own_loss, self.pair_nanos = 0.0 if self.symmetric else None, 1 + len(weight) / 12
-
-    def of_rows(self, A: Any, V: Any) -> "Mixed":
-        return Mixed(self.weight, A, V)
-
-    def fill(self, candidates: Rows, targets: Rows, tile: Array) -> None:
-        rows, columns = (numbers(side).astype(np.int64) for side in (candidates, targets))
-        (panel := aligned((len(self.weight), WIDTH), float))[:] = 0
-        _fill(self.weight, self.A, rows, self.V, columns, panel, tile)

@@ -12,7 +12,6 @@ from handful.similarities.formula import (
     ANGLE,
     DECAY,
     GEOMETRIES,
-    LINEAR,
     SHALLOW,
     STEP,
     Formula,
@@ -85,7 +84,7 @@ class RowSpace(Space):
         return type(self)(self.formula, self.scale, self.norm_power, A, V).in_precision(self.dtype)
 
     def separations(self) -> Self:
-        return self.with_formula(Formula(self.formula.geometry, LINEAR, self.formula.p), DISTANCE)
+        return self.with_formula(self.formula.linear, DISTANCE)
 
     def typical_separation(self) -> float:
         """The median size of the separations that are not zero, among some scattered pairs."""

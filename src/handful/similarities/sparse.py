@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from handful.inputs.arrays import Array, Rows, chunks, numbers
-from handful.runtime.compiled.jit import inline, kernel
+from handful.runtime.compiled.jit import inline, int64, kernel
 from handful.runtime.compiled.lanes import WIDTH, bits, fma, load, lowest_bit, store, widen
 from handful.similarities import formula as formulas
 from handful.similarities.formula import Formula, accumulate, loss
@@ -30,9 +30,8 @@ def _merged_separation(formula: Formula, A: _Side, a: int, V: _Side, v: int) -> 
     while i < A.start[a + 1] or j < V.start[v + 1]:
         in_a = i < A.start[a + 1] and (j == V.start[v + 1] or A.columns[i] <= V.columns[j])
         in_v = j < V.start[v + 1] and (i == A.start[a + 1] or V.columns[j] <= A.columns[i])
-        u = accumulate(
-            formula, u, abs((A.values[i] if in_a else 0.0) - (V.values[j] if in_v else 0.0))
-        )
+        size = abs((A.values[i] if in_a else 0.0) - (V.values[j] if in_v else 0.0))
+        u = accumulate(formula, u, size, int64(A.columns[i] if in_a else V.columns[j]))
         i, j = i + in_a, j + in_v
     return u
 

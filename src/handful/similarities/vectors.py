@@ -11,7 +11,7 @@ from handful.inputs import checks
 from handful.inputs.arrays import Array, chunks, is_dask, is_sparse
 from handful.inputs.data import Data
 from handful.similarities.dense import Dense
-from handful.similarities.formula import ANGLE, LINEAR, Formula, losses_at
+from handful.similarities.formula import ANGLE, Formula, losses_at
 from handful.similarities.measure import Measure
 from handful.similarities.rows import RowSpace
 from handful.similarities.space import DISTANCE, Scale
@@ -97,7 +97,7 @@ class Decaying(ByFormula):
         return replace(self, similarity=replace(self.similarity, alpha=alpha), formula=formula)
 
     def without_underflow(self) -> Measure:
-        return ByFormula(None, Formula(self.formula.geometry, LINEAR, self.formula.p), DISTANCE)
+        return ByFormula(None, self.formula.linear, DISTANCE)
 
 
 class OnGlobe(ByFormula):

@@ -63,7 +63,7 @@ def _from_differences(
             for j in range(A.shape[1]):
                 a = like(tile, A[i, j])
                 size = fma(abs(a), -2 * epsilon, abs(load(turned, (j, 0)) - a))
-                u = accumulate(formula, u, max(size, 0.0))
+                u = accumulate(formula, u, max(size, 0.0), j)
             store(tile, (i, first), loss(formula, u * shrink))
 
 
@@ -203,5 +203,7 @@ class DifferenceTiles(FloatTiles):
         _from_differences(formula, A, V, self.epsilon, shrink, turned, tile)
 
     def blur(self, candidates: Rows, times: float = BLUR) -> Array:
-        sizes = times * self.epsilon * np.abs(self.rows("A", candidates)[0], dtype=float)
-        return losses_at(self.space.formula, (sizes**self.space.formula.degree).sum(axis=1))
+        formula, sizes = self.space.formula, np.abs(self.rows("A", candidates)[0], dtype=float)
+        if formula.geometry == formulas.CAPPED:  # cells past their cap are equal, or far apart
+            sizes = np.minimum(sizes, formula.caps[: sizes.shape[1]])
+        return losses_at(formula, ((times * self.epsilon * sizes) ** formula.degree).sum(axis=1))

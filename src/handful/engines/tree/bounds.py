@@ -74,7 +74,7 @@ def nearest_losses(targets: Targets, scratch: Scratch, group: int) -> Real:
         low = load(index.low, (j, group))
         high = load(index.high, (j, group - index.leaves)) if group >= index.leaves else low
         gap = like(u, max(low - scratch.centre[j], scratch.centre[j] - high))
-        u = accumulate(targets.formula, u, max(gap - scratch.half[j], 0.0))
+        u = accumulate(targets.formula, u, max(gap - scratch.half[j], 0.0), j)
     return loss(targets.formula, u * targets.shrink)
 
 
@@ -123,7 +123,7 @@ def gain_bound(
         far = like(zero, targets.tiny)
         for j in range(len(index.axes)):
             size = abs(like(zero, load(index.low, (j, group)) - centre[j]))
-            near = accumulate(formula, near, max(size - half[j], 0.0))
+            near = accumulate(formula, near, max(size - half[j], 0.0), j)
             middle = fma(size, size, middle)
             far = fma(size + half[j], size + half[j], far)
         near = near * targets.shrink
@@ -173,7 +173,7 @@ def leaf_bounds(targets: Targets, scratch: Scratch, groups: Array, uncovered: bo
             lane, u = np.uint64(lowest_bit(live)), zero
             for j in range(len(index.axes)):
                 size = abs(offsets[j] - scratch.gaps[j, lane]) - errors[j]
-                u = accumulate(formula, u, max(size, 0.0))
+                u = accumulate(formula, u, max(size, 0.0), j)
             target = np.uint64(group) + lane
             now = zero if uncovered else like(zero, index.threshold[target])
             least = max(loss(formula, u * targets.shrink), targets.min_loss[target])

@@ -34,7 +34,7 @@ def farthest_loss(
                 highs = (
                     load(index.high, (j, group - index.leaves)) if group >= index.leaves else lows
                 )
-                u = accumulate(formula, u, max(highs - low[j], high[j] - lows))
+                u = accumulate(formula, u, max(highs - low[j], high[j] - lows), j)
             beyond = bits(best < u)
             while beyond and group >= index.leaves:
                 stack[depth] = index.below[group - index.leaves + lowest_bit(beyond)]
@@ -43,6 +43,6 @@ def farthest_loss(
             for i in range(start, stop if beyond else start):
                 u = widen(0.0)
                 for j in range(len(index.axes)):
-                    u = accumulate(formula, u, abs(load(index.low, (j, group)) - points[i, j]))
+                    u = accumulate(formula, u, abs(load(index.low, (j, group)) - points[i, j]), j)
                 best = max(best, largest(u))
     return best, loss(formula, best)

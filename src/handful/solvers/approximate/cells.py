@@ -87,7 +87,7 @@ def find_centres(
 def _centres(resources: Resources, sample: Any, seeds: Array, measure: Measure) -> Any:
     """Lloyd's rounds. Rows that have no useful mean, such as sparse ones, keep their seeds."""
     space = measure.space(sample, sample)
-    if not isinstance(space, Dense):
+    if not (isinstance(space, Dense) and space.has_means):
         return sample[seeds]
     rows = sample * space.a_scale[:, None].astype(space.lossless)
     centres = rows[seeds]
