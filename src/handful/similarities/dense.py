@@ -191,6 +191,10 @@ class Dense(RowSpace):
             points, targets = (np.column_stack([x, np.zeros(len(x))]) for x in (points, targets))
         return points, targets
 
+    def strata(self, points: Array) -> Array:
+        """A number for each of `points`' rows, such that rows with different numbers are far apart."""
+        return np.zeros(len(points), np.int32)
+
     def losses(self, candidate: int, targets: Array) -> Array:
         out = np.empty(len(targets))
         if self.vectors is not None:

@@ -20,6 +20,7 @@ from handful.similarities.vectors import ByFormula
 
 # In ranges of the column. Categories are 0, 2, 4 and so on, so that no rounding brings two within 1.
 _MISSING, _UNSEEN, _CATEGORY_STEP = -1e12, -1.0, 2
+_FORMULA, _SCALE = Formula(CAPPED, SHARE), Scale(1.0, np.inf, is_distance=True)
 
 
 class Column(NamedTuple):
@@ -55,8 +56,8 @@ class OfTables(ByFormula):
     """`Gower`, as a measure."""
 
     similarity: Gower
-    formula: Formula = Formula(CAPPED, SHARE)  # noqa: RUF009  (it is a tuple)
-    scale: Scale = Scale(1.0, np.inf, is_distance=True)
+    formula: Formula = _FORMULA
+    scale: Scale = _SCALE
     needs_form_of_x = True
 
     def settled_on(self, tables: dict[str, Any]) -> Self:
@@ -98,6 +99,15 @@ class Mixed(Dense):
     def centre(self) -> Array:
         """Numbers are near 0 already, and a missing cell is no place to measure from."""
         return np.zeros(self.dimensions)
+
+    def strata(self, points: Array) -> Array:
+        """Rows of a stratum have the same categories, and the same cells missing."""
+        caps, stratum = self.formula.caps, np.zeros(len(points), np.int64)
+        for j in np.argsort(-caps[: points.shape[1]], kind="stable"):
+            cells = np.where((points[:, j] < 0) | (points[:, j] > caps[j]), points[:, j], 0)
+            kinds, kind = np.unique(cells, return_inverse=True)
+            stratum = np.unique(stratum * len(kinds) + kind, return_inverse=True)[1]
+        return stratum.astype(np.int32)
 
     def _has_no_far_row(self, typical: float, extent: tuple[float, float] | None) -> bool:
         """No loss is over 1, so it is enough that float32 holds the rows."""

@@ -52,8 +52,8 @@ class TreeEngine(Engine):
         resources.memory.require(least_memory(space, space.shape))
         self.resources = resources
         points, targets = space.points(start.candidates)
-        self.order = order = arrange(targets, resources)
-        self.rows = order if points is targets else arrange(points, resources)
+        self.order = order = arrange(targets, space.strata(targets), resources)
+        self.rows = order if points is targets else arrange(points, space.strata(points), resources)
         self.rows = start.candidates.astype(np.int32)[self.rows]
         self.position = np.empty(space.shape[0], np.int32)
         self.position[self.rows] = np.arange(len(self.rows), dtype=np.int32)

@@ -23,14 +23,23 @@ def root_size(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def arrange(points: Array, resources: Resources) -> Array:
-    """Put the points in k-d order in place, and return where each came from."""
+def arrange(points: Array, stratum: Array, resources: Resources) -> Array:
+    """Put the points in k-d order in place, and return where each came from.
+
+    Points of different strata are far apart, so each stratum is kept together. Only the cells in which
+    one ends then have points of two.
+    """
     order = np.arange(len(points), dtype=np.int32)
+    if stratum.any():
+        order[:] = np.argsort(stratum, kind="stable")
+        points[:], stratum = points[order], stratum[order]
     size = root_size(len(points))
     while size > LEAF:
         down_to = size // 2 if size > _TASK_ROWS else LEAF
         cells = [slice(i, i + size) for i in range(0, len(points), size)]
-        resources.run(_halve, [(points[cell], order[cell], size, down_to) for cell in cells])
+        resources.run(
+            _halve, [(points[cell], order[cell], stratum[cell], size, down_to) for cell in cells]
+        )
         size = down_to
     return order
 
@@ -48,12 +57,16 @@ def _partition(points: Array, order: Array, axis: int, low: int, high: int, pivo
 
 
 @kernel
-def _halve(points: Array, order: Array, size: int, down_to: int) -> None:
+def _halve(points: Array, order: Array, stratum: Array, size: int, down_to: int) -> None:
     """Split each cell across its widest axis, until cells are `down_to` long."""
     seed = 1
     while size > down_to:
         for start in range(0, len(points) - size // 2, size):
             low, middle, high = int64(start), start + size // 2, min(start + size, len(points))
+            while stratum[low] != stratum[middle]:  # only the stratum at the middle is split
+                low += 1
+            while stratum[high - 1] != stratum[middle]:
+                high -= 1
             axis, widest = 0, 0.0
             for j in range(points.shape[1]):
                 least = most = points[low, j]
