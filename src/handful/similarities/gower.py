@@ -6,6 +6,8 @@ range is stretched to the weight, and categories and missing cells are farther a
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import geometric_mean
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +16,7 @@ from handful.inputs import checks
 from handful.inputs.arrays import Array
 from handful.inputs.data import Data
 from handful.similarities.dense import Dense
-from handful.similarities.formula import CAPPED, SHARE, Formula
+from handful.similarities.formula import CAPPED, GEOMETRIES, SHARE, Formula
 from handful.similarities.space import Scale
 from handful.similarities.vectors import ByFormula
 
@@ -88,13 +90,31 @@ class OfTables(ByFormula):
         return Data(array, extent=checks.extremes(array))
 
     def space(self, A: Any, V: Any) -> "Mixed":
-        return Mixed(self.formula, self.scale, 0.0, A, V)
+        space = Mixed(self.formula, self.scale, 0.0, A, V)
+        space.tree_growth = self._tree_growth
+        return space
+
+    @cached_property
+    def _tree_growth(self) -> float:
+        """The mean over the columns. A category's growth was fitted on 26 tables of 40,000 rows."""
+        growths = [
+            max(len(column.categories), 1) ** 0.5
+            if column.kind == "categories"
+            else GEOMETRIES[CAPPED].tree_growth
+            for column in self.similarity._columns
+        ]
+        return geometric_mean(growths)  # type: ignore[arg-type]
 
 
 class Mixed(Dense):
     """Rows of the floats that a table's cells became."""
 
     has_means = False
+
+    def of_rows(self, A: Any, V: Any) -> Self:
+        part = super().of_rows(A, V)
+        part.tree_growth = self.tree_growth
+        return part
 
     def centre(self) -> Array:
         """Numbers are near 0 already, and a missing cell is no place to measure from."""
