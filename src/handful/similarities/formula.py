@@ -51,11 +51,11 @@ class Geometry(NamedTuple):
 # The growths are where the two engines' times crossed on uniform rows of 3 to 10 columns.
 GEOMETRIES = {
     SQUARES: Geometry(2, "products", 2.4, 90),  # Σ δ², for the difference δ = a - v
-    SIZES: Geometry(1, "differences", 2.8, 15),  # Σ |δ|
+    SIZES: Geometry(1, "differences", 2.8, 30),  # Σ |δ|
     POWERS: Geometry(None, "differences", 2.8, 2, roundings=100),  # Σ |δ|ᵖ, by exp and log
-    LARGEST: Geometry(1, "differences", 2.8, 15),  # max |δ|
+    LARGEST: Geometry(1, "differences", 2.8, 30),  # max |δ|
     PRODUCT: Geometry(2, "products", None, 90, of_differences=False),  # -⟨a, v⟩²
-    CAPPED: Geometry(1, "differences", 2.8, 15, roundings=1),  # Σ min(|δ|, the column's cap)
+    CAPPED: Geometry(1, "differences", 2.8, 25, roundings=1),  # Σ min(|δ|, the column's cap)
 }
 
 

@@ -30,7 +30,7 @@ class Column(NamedTuple):
 
     name: Any
     kind: str  # "numbers", "times" or "categories"
-    low: float = 0.0
+    middle: float = 0.0  # measuring from here keeps the usual values' digits beside an outlier
     span: float = 1.0
     categories: Any = None  # as an Arrow array of their texts
 
@@ -124,7 +124,7 @@ class Mixed(Dense):
         """Rows of a stratum have the same categories, and the same cells missing."""
         caps, stratum = self.formula.caps, np.zeros(len(points), np.int64)
         for j in np.argsort(-caps[: points.shape[1]], kind="stable"):
-            cells = np.where((points[:, j] < 0) | (points[:, j] > caps[j]), points[:, j], 0)
+            cells = np.where(np.abs(points[:, j]) > caps[j], points[:, j], 0)
             kinds, kind = np.unique(cells, return_inverse=True)
             stratum = np.unique(stratum * len(kinds) + kind, return_inverse=True)[1]
         return stratum.astype(np.int32)
@@ -191,7 +191,7 @@ def _fit(name: Any, kind: str, sides: dict[str, Any]) -> Column:
     )
     if not len(values := values[~np.isnan(values)]):
         return Column(name, kind)
-    return Column(name, kind, values.min(), np.ptp(values) or 1.0)
+    return Column(name, kind, np.median(values), np.ptp(values) or 1.0)
 
 
 def _encoded(column: Column, cells: Any, side: str) -> Array:
@@ -200,4 +200,4 @@ def _encoded(column: Column, cells: Any, side: str) -> Array:
 
     if column.kind == "categories":
         return places_among(cells, column.categories, _UNSEEN) * _CATEGORY_STEP
-    return (as_numbers(cells, column.kind, column.name, side) - column.low) / column.span
+    return (as_numbers(cells, column.kind, column.name, side) - column.middle) / column.span

@@ -6,13 +6,28 @@ import numpy as np
 
 from handful.inputs.arrays import Array, Rows, chunks, count, numbers, runs, scattered
 from handful.runtime.compiled.jit import kernel
-from handful.runtime.compiled.lanes import WIDTH, fma, like, load, padded, store, total, widen
+from handful.runtime.compiled.lanes import (
+    WIDTH,
+    aligned,
+    fma,
+    like,
+    load,
+    one_for_each,
+    padded,
+    store,
+    total,
+    widen,
+)
+from handful.runtime.compiled.numba_internals import tuple_setitem
 from handful.runtime.resources import Resources
 from handful.similarities import formula as formulas
 from handful.similarities.dense import Dense, native
 from handful.similarities.formula import Formula, accumulate, loss, losses_at, shrinkage
 from handful.tiles.blocks import BLUR, BlockTiles, buffers
 from handful.tiles.protocol import Neighbours
+
+_GROUPS = (0, 1, 2, 3)  # of sixteen targets, whose sums are kept in registers at once
+_PANEL = len(_GROUPS) * WIDTH
 
 Centred = tuple[Array, Array]
 """Centred rows, and each one's term in `_from_products`."""
@@ -54,17 +69,21 @@ def _from_differences(
     formula: Formula, A: Array, V: Array, epsilon: float, shrink: float, turned: Array, tile: Array
 ) -> None:
     """Fill a tile coordinate by coordinate, for the geometries that BLAS cannot do."""
-    for first in range(0, len(V), WIDTH):
-        for lane in range(min(WIDTH, len(V) - first)):
+    for first in range(0, len(V), _PANEL):
+        width = min(_PANEL, len(V) - first)
+        for lane in range(width):
             for j in range(V.shape[1]):
                 turned[j, lane] = V[first + lane, j]
         for i in range(len(A)):
-            u = like(tile, 0.0)
+            sums = one_for_each(_GROUPS, like(tile, 0.0))
             for j in range(A.shape[1]):
                 a = like(tile, A[i, j])
-                size = fma(abs(a), -2 * epsilon, abs(load(turned, (j, 0)) - a))
-                u = accumulate(formula, u, max(size, 0.0), j)
-            store(tile, (i, first), loss(formula, u * shrink))
+                error = abs(a) * (2 * epsilon)
+                for group in range(len(_GROUPS)):
+                    size = max(abs(load(turned, (j, group * WIDTH)) - a) - error, 0.0)
+                    sums = tuple_setitem(sums, group, accumulate(formula, sums[group], size, j))
+            for at in range(0, width, WIDTH):
+                store(tile, (i, first + at), loss(formula, sums[at // WIDTH] * shrink))
 
 
 class FloatTiles(BlockTiles):
@@ -198,8 +217,9 @@ class DifferenceTiles(FloatTiles):
         formula, dimensions = self.space.formula, self.space.dimensions
         shrink, turned = (
             shrinkage(formula, dimensions, self.epsilon),
-            np.zeros((dimensions, WIDTH), self.dtype),
+            aligned((dimensions, _PANEL), self.dtype),
         )
+        turned[:] = 0
         _from_differences(formula, A, V, self.epsilon, shrink, turned, tile)
 
     def blur(self, candidates: Rows, times: float = BLUR) -> Array:

@@ -26,7 +26,7 @@ from handful.tiles.protocol import Sweep, Tiles, append_pairs
 # Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
 _MOST_CHECKPOINTS = 18
-# Exact pairs take twice the bytes. If they are also quick to make again, as Gower's and Tanimoto's are,
+# Exact pairs take twice the bytes. If they are also quick to make again, as Tanimoto's are,
 # filling more than so many bytes for each candidate takes longer than it saves.
 _QUICK_NANOS, _QUICK_BYTES, _QUICK_LEAST_BYTES = 5, 13_000, 500_000_000
 _FIRST_BATCH = 16  # candidates for each thread
