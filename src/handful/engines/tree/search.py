@@ -17,7 +17,7 @@ from handful.engines.tree.bounds import (
 )
 from handful.engines.tree.layout import LEAF, update_thresholds
 from handful.inputs.arrays import Array
-from handful.runtime.compiled.jit import FALSE, inline, int64, kernel
+from handful.runtime.compiled.jit import FALSE, as_kernel, inline, int64, kernel
 from handful.similarities.dense import Vectors, exact_losses
 
 NONE_LEFT, NOT_YET = -1, -2
@@ -128,8 +128,8 @@ def _bound_each(
         boxes.ranks[at], boxes.decided[at] = min(bound, leaf["rank"]), NEVER
 
 
-@kernel
-def bound_boxes(
+@inline
+def _bound_boxes(
     boxes: Boxes,
     scratch: Scratch,
     allowed: Array,
@@ -159,6 +159,9 @@ def bound_boxes(
             _set_rank(boxes, allowed, box, gain)
         work += len(groups) * (3 if box["point"] == _EACH else 1) + 10
     return work
+
+
+bound_boxes = as_kernel(_bound_boxes)
 
 
 @kernel
@@ -250,7 +253,7 @@ def advance(
         counters[WAITING] = waiting
         if shared:
             return NOT_YET
-        cost = bound_boxes(
+        cost = _bound_boxes(
             boxes, scratch, allowed, batch[:waiting], int64(0), int64(1), step, uncovered
         )
         counters[BOX_WORK] = cost // waiting

@@ -47,3 +47,8 @@ def inline(function: F) -> F:
     """Compile a function that only kernels call, into each of them."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
     return cast(F, numba.njit(**options, **OPTIONS)(function))
+
+
+def as_kernel(helper: F) -> F:
+    """An `inline` function for Python to call. It is compiled on its own only if Python does."""
+    return kernel(cast(Any, helper).py_func)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import binding as llvm
 from numba._dispatcher import compute_fingerprint
 from numba.core import caching, cgutils, codegen, compiler, serialize
 from numba.cpython.unsafe.tuple import tuple_setitem
@@ -37,6 +38,19 @@ _WITHOUT_KERNELS = ("command", "figures", "lab", "templates", "__pycache__")
 _DIGEST_BYTES = 32
 
 
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """numba optimises three times over, to prune reference counts. Kernels have none, so once will do."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+        tuning.slp_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
 class _HelperLibrary(codegen.JITCodeLibrary):
     """A helper is optimised inside the kernels that call it, and needs no machine code of its own."""
 
@@ -52,8 +66,12 @@ class _HelperLibrary(codegen.JITCodeLibrary):
 class KernelCompiler(compiler.Compiler):
     """numba's compiler, which here says that it is at work."""
 
+    library: type = _KernelLibrary
+
     def compile_extra(self, function: Any) -> Any:
         notice.compiling()
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
         collects = gc.isenabled()
         gc.disable()  # the compiler makes so many objects that collecting takes a seventh of its time
         try:
@@ -66,10 +84,7 @@ class KernelCompiler(compiler.Compiler):
 class HelperCompiler(KernelCompiler):
     """The same for a function that only kernels call."""
 
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+    library = _HelperLibrary
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
