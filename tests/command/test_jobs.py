@@ -142,3 +142,24 @@ def test_an_earlier_output_is_given(command, words):
 )
 def test_refusals(command, words, message):
     assert message in command("select", *words.split(), status=2).err
+
+
+def visits(name, days):
+    Path(name).write_text(
+        "day,clinic\n" + "".join(f"{day},{'AB'[i % 2]}\n" for i, day in enumerate(days))
+    )
+
+
+@pytest.mark.parametrize("extension", ["csv", "parquet", "jsonl", "xlsx"])
+@pytest.mark.parametrize("spelling", ["2024-01-{}", "{}/01/2024", "2024-01-{}T08:30:00.25+02:00"])
+def test_earlier_picks_are_known_by_their_dates(command, extension, spelling):
+    days = [13, 14, 15, 16, 17, 28, 29, 30]
+    visits("this.csv", map(spelling.format, days))
+    visits("other.csv", map(spelling.format, days[::-1]))
+    same = ("--similarity", "gower", "-k")
+    command("select", "this.csv", *same, 2, "-o", f"first.{extension}")
+    own = command("select", "this.csv", *same, 6, "--given", f"first.{extension}")
+    assert own.rows == command("select", "this.csv", *same, 8).rows[2:]
+    # In the other file those row numbers have other dates, so they can still be picked.
+    other = command("select", "other.csv", *same, 8, "--given", f"first.{extension}")
+    assert sorted(other.rows) == list(range(8))

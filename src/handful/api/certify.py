@@ -17,7 +17,7 @@ from handful.problem.problem import Problem
 from handful.runtime.progress import running
 from handful.runtime.resources import Resources
 from handful.selection import Selection
-from handful.similarities.within import SMALLEST, check_distance, checked_radius
+from handful.similarities.within import SMALLEST, checked_radius
 from handful.solvers.greedy import greedy
 from handful.solvers.optimum.refining import least_memory, start_search
 from handful.solvers.reach.bounds import cover_bound, least_radius
@@ -125,14 +125,8 @@ def certify(
     check_rows(picks, "picks", f.index)
     rows = checks.row_numbers(picks, "picks", f.n)
     if radius is not None:
-        check_distance(f.problem.plain().measure, "radius")
-        if f.problem.is_clipped:
-            raise ValueError("radius does not go with baseline or ceiling.")
-        f = f.of(
-            f.problem.plain()
-            if options.smallest_radius
-            else f.problem.within(checked_radius(radius))
-        )
+        within = f.problem.within(0.0 if options.smallest_radius else checked_radius(radius))
+        f = f.of(within.plain() if options.smallest_radius else within)
     has_radius = f.space.scale.is_binary
     if constraint is None and not has_radius:
         raise TypeError("certify needs the constraint that the picks were made under, such as k.")

@@ -6,11 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from handful.command.loading import Loaded, Loader
-from handful.command.tables.categories import holds_dates
+from handful.command.tables.categories import date_readings
 from handful.command.tables.features import feature_array, holds_vectors
 from handful.command.tables.spelling import is_text
 from handful.command.tables.table import Table
 from handful.inputs.arrays import Array
+from handful.inputs.cells import as_numbers
 
 
 def given_and_candidates(loader: Loader, data: Loaded) -> tuple[Array | None, Array | None]:
@@ -80,6 +81,12 @@ def _earlier_picks(earlier: Table, data: Loaded, loader: Loader) -> Array | None
     return None
 
 
+def _seconds(table: Table, j: int) -> list[Array]:
+    """Each reading of a column of times."""
+    name = table.names[j]
+    return [as_numbers(times, "times", name, table.source) for times in date_readings(table, j)]
+
+
 def _same_cells(table: Table, rows: Array, earlier: Table, name: str) -> bool:
     if not earlier.matches(name):
         return False
@@ -91,8 +98,11 @@ def _same_cells(table: Table, rows: Array, earlier: Table, name: str) -> bool:
         ours, others = feature_array(own, [0])[0], feature_array(earlier, [theirs])[0]
     elif (numbers := table.numbers(j)) and (other := earlier.numbers(theirs)):
         ours, others = numbers.values[rows], other.values
-    elif holds_dates(table, j) and holds_dates(earlier, theirs):
-        return True  # each format spells them in its own way
+    elif (times := _seconds(own, 0)) and (other_times := _seconds(earlier, theirs)):
+        # Each format spells them in its own way, and a spreadsheet keeps only milliseconds.
+        return any(
+            np.allclose(a, b, rtol=0, atol=1e-3, equal_nan=True) for a in times for b in other_times
+        )
     else:
         return [cell.casefold() for cell in own.prose(0)] == [
             cell.casefold() for cell in earlier.prose(theirs)

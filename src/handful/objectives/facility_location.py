@@ -68,8 +68,6 @@ class FacilityLocation(Objective):
             baseline=baseline,
             ceiling=ceiling,
         )
-        if radius is not None and problem.is_clipped:
-            raise ValueError("radius does not go with baseline or ceiling.")
         self._bind(problem if radius is None else problem.within(checked_radius(radius)))
 
     @classmethod

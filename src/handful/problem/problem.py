@@ -164,6 +164,8 @@ class Problem:
     def within(self, radius: float) -> "Problem":
         """The problem of covering the most weight within a radius, in place of any radius that it has."""
         check_distance(distance := self.plain().measure, "radius")
+        if self.is_clipped:
+            raise ValueError("radius does not go with baseline or ceiling.")
         return self.under(Within(distance, radius))
 
     def plain(self) -> "Problem":

@@ -77,7 +77,7 @@ class OfBits(Measure):
     def _packed(self, rows: Any, name: str) -> Array:
         """The rows as `numpy.packbits` would give them."""
         if (objects := _objects(rows)) is not None:
-            return _from_objects(objects, name)
+            return from_objects(objects, name)
         array, low, high = checks.matrix(rows, name)
         if self.is_packed and array.dtype.kind == "u" and not is_sparse(array):
             return np.ascontiguousarray(array).view(np.uint8)
@@ -133,7 +133,8 @@ def _has_top_bits(table: Any) -> bool:
     return any(int(table[run].max()) >> (8 * table.itemsize - 1) for run in chunks(table))
 
 
-def _from_objects(rows: list[Any], name: str) -> Array:
+def from_objects(rows: list[Any], name: str) -> Array:
+    """Strings of 0s and 1s, or RDKit's vectors, as `numpy.packbits` would give them."""
     try:
         lengths = np.array(list(map(len, rows)))
     except TypeError:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from handful.command.tables.arrow import readable
 from handful.command.tables.spelling import MISSING, is_text, spread_sample
 from handful.command.tables.table import Table
+from handful.similarities.bits import from_objects
 
 _MOST_WORDS, _FEW_CATEGORIES = 6, 50
 _LEAST_BITS = 16  # fewer 0s and 1s may be a number or a code
@@ -55,51 +56,37 @@ def mixes_codes_and_numbers(table: Table, j: int) -> bool:
     return 2 * codes > len(cells) and not np.any(np.floor(numbers.values) < numbers.values)
 
 
-def as_dates(table: Table, j: int) -> pa.Array | None:
-    """A column as times, or None if it does not hold any. Doubt about the day and the month is an error."""
+def date_readings(table: Table, j: int) -> list[pa.Array]:
+    """Each way in which a column can be read as times. There is none if it does not hold any."""
     if pa.types.is_temporal((column := readable(table.column(j))).type):
-        return column
+        return [column]
     sample = spread_sample(column) if is_text(column) else []
     if not sample or not all(
         re.search(r"\d.*[-/., ].*\d\d", cell) and len(cell) < 40 for cell in sample
     ):
-        return None
+        return []
     text = _text(table, j)
     text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
     for zone in (None, "UTC"):
         with suppress(pa.ArrowInvalid):
-            return text.cast(pa.timestamp("us", zone))
+            return [text.cast(pa.timestamp("us", zone))]
     readings = []
     for form in (day + time for day in _DAYS for time in _TIMES):
         with suppress(pa.ArrowInvalid):
             pc.strptime(pa.array([cell.strip() for cell in sample[:20]]), form, "s")
             readings.append(pc.strptime(text, form, "s"))
-    return (
-        None
-        if not readings
-        else readings[0]
-        if all(map(readings[0].equals, readings))
-        else _doubt(table, j)
-    )
+    return readings
 
 
-def _doubt(table: Table, j: int) -> pa.Array:
-    raise AmbiguousDatesError(
-        f"The dates in the column {table.names[j]!r} of {table.source} could have the day or the month "
-        "first. Write them as 2024-12-31, or leave the column out with --exclude."
-    )
-
-
-class AmbiguousDatesError(ValueError):
-    """A column holds dates that can be read in two ways."""
-
-
-def holds_dates(table: Table, j: int) -> bool:
-    """Whether a column holds dates, in whichever order."""
-    try:
-        return as_dates(table, j) is not None
-    except AmbiguousDatesError:
-        return True
+def as_dates(table: Table, j: int) -> pa.Array | None:
+    """A column as times, or None if it does not hold any. Doubt about the day and the month is an error."""
+    first, *others = date_readings(table, j) or [None]
+    if not all(other.equals(first) for other in others):
+        raise ValueError(
+            f"The dates in the column {table.names[j]!r} of {table.source} could have the day or the "
+            "month first. Write them as 2024-12-31, or leave the column out with --exclude."
+        )
+    return first
 
 
 def holds_bits(column: pa.Array, least: int = _LEAST_BITS) -> bool:
@@ -132,6 +119,5 @@ def packed_bits(table: Table, j: int) -> tuple[np.ndarray, np.ndarray]:
             f"have {width:,} 0s and 1s, as it does in the rows before."
         )
     for rows in np.array_split(np.flatnonzero(~is_missing), 1 + len(text) * width // (1 << 24)):
-        digits = np.frombuffer("".join(text.take(rows).to_pylist()).encode(), np.uint8)
-        packed[rows] = np.packbits(digits.reshape(len(rows), width) & 1, axis=1)
+        packed[rows] = from_objects(text.take(rows).to_pylist(), table.source)
     return packed, is_missing

@@ -7,7 +7,7 @@ from handful.command.tables.categories import (
     as_category,
     as_dates,
     count_categories,
-    holds_dates,
+    date_readings,
     mixes_codes_and_numbers,
 )
 from handful.command.tables.features import (
@@ -28,7 +28,7 @@ def _treatment(table: Table, j: int, is_named: bool) -> str | None:
     is_declared = pa.types.is_dictionary(table.column(j).type)
     if (numbers := table.numbers(j)) and not is_declared and not mixes_codes_and_numbers(table, j):
         return NUMBERS if is_named or not np.isnan(numbers.values).all() else None
-    if holds_dates(table, j):
+    if date_readings(table, j):
         return DATES
     if (count := count_categories(table, j)) is None:
         return None
