@@ -329,17 +329,20 @@ def test_refusals(message, call):
         call()
 
 
-@pytest.mark.parametrize("most_held", [0, 12, 4096])
-def test_saturation_with_any_number_of_columns_held(monkeypatch, most_held):
-    monkeypatch.setattr(saturated_coverage, "_MOST_HELD", most_held)
-    rows = blobs(150, 6)
-    value = saturated(matrix(rows, "gaussian"), 0.15)
-    picks = list(
-        maximize(handful.SaturatedCoverage(rows, similarity="gaussian", saturation=0.15), 40)
-    )
-    for step in range(40):
-        best = max(value([*picks[:step], a]) for a in range(150) if a not in picks[:step])
-        assert value(picks[: step + 1]) == pytest.approx(best, rel=1e-10)
+@pytest.mark.parametrize("least_columns", [0, 4, 1000])
+@pytest.mark.parametrize("saturation", [1e-9, 0.03, 0.15])
+@pytest.mark.parametrize("similarity", ["gaussian", "euclidean", "squared-cosine"])
+def test_saturation_however_often_the_sums_are_renewed(
+    monkeypatch, similarity, saturation, least_columns
+):
+    monkeypatch.setattr(saturated_coverage, "_LEAST_COLUMNS", least_columns)
+    S = matrix(rows := blobs(300, 6), similarity)
+    f = handful.SaturatedCoverage(rows, similarity=similarity, saturation=saturation)
+    room, is_left = saturation * S.sum(axis=0), np.ones(300, bool)
+    for pick in maximize(f, 80):
+        gains = np.minimum(S, room).sum(axis=1)
+        assert gains[pick] == pytest.approx(gains[is_left].max(), rel=1e-9, abs=1e-12 * saturation)
+        room, is_left[pick] = room - np.minimum(S[pick], room), False
 
 
 def test_a_factor_that_will_not_fit_is_refused_before_any_pick(monkeypatch):

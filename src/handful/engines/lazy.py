@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from handful.engines.queue import ENTRY, Queue, Ranking, pop, rebound, requeue, row_queue
+from handful.engines.queue import ENTRY, NEVER, Queue, Ranking, pop, rebound, requeue, row_queue
 from handful.inputs.arrays import Array
 from handful.runtime.compiled.jit import kernel
 
@@ -32,6 +32,11 @@ class LazySearch:
         self.rows, self.ranking, self.queue = rows, ranking, row_queue(rows)
         self.batch = np.empty(_WIDEST_BATCH, ENTRY)
         self.started, self.refreshed = False, 0
+
+    def lower(self, bounds: Array) -> None:
+        """Take an upper bound on each row's gain, where that is lower than its old gain."""
+        rebound(self.queue, self.ranking, bounds, NEVER)
+        self.started = True
 
     def best(self, gains: Callable[[Array], Array], allowed: Array, step: int) -> int:
         """The allowed row of highest rank, or -1."""

@@ -38,6 +38,10 @@ class State(ABC):
     def add(self, row: int) -> float:
         """Pick a row, and return its gain."""
 
+    def bounds(self) -> Array | None:
+        """An upper bound on every row's gain, if one is quick to find."""
+        return None
+
     def add_all(self, rows: Array) -> list[float]:
         """Pick these rows in order."""
         return [self.add(row) for row in rows.tolist()]
@@ -48,6 +52,8 @@ class State(ABC):
             rows = np.flatnonzero(allowance.allowed)
             return best_of(self.ranking, rows, self.gains(rows))
         self._search = self._search or LazySearch(np.flatnonzero(allowance.allowed), self.ranking)
+        if (bounds := self.bounds()) is not None:
+            self._search.lower(bounds)
         return self._search.best(self.gains, allowance.allowed, step)
 
     def add_best(self, allowed: Array, most: int) -> tuple[list[int], list[float]]:

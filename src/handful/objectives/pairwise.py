@@ -83,10 +83,6 @@ class Similarities:
         """s(a, v) for each v."""
         return self.constant - self.tiles.exact_row(a)
 
-    def rows(self, rows: Array) -> Array:
-        """Some rows of S, from tiles."""
-        return self.constant - self.tiles.losses(rows, slice(0, self.f.n))[:, : self.f.n]
-
     def among(self, a: int, rows: Array) -> tuple[Array, Array]:
         """s(a, v) and s(v, a) for these rows v."""
         outward = self.constant - self.space.losses(a, rows)

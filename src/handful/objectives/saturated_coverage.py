@@ -11,11 +11,11 @@ from handful.inputs.arrays import Array
 from handful.objectives.base import Objective, State
 from handful.objectives.pairwise import Pairwise, Similarities
 from handful.problem.options import Options
-from handful.runtime.compiled.jit import kernel
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import Similarity
 
-_MOST_HELD = 4096  # columns; with more, searching lazily is the quicker
+_LEAST_COLUMNS = 128  # with fewer, a tile of embeddings waits for memory
+_ROUNDING = 1e-11  # the most that a sum drifts, as a share of the largest
 
 
 class SaturatedCoverage(Pairwise):
@@ -52,58 +52,55 @@ class SaturatedCoverage(Pairwise):
 
 
 class _Filling(State):
-    """A target with more room than any similarity takes all of each, so those are kept as one sum.
+    """A target with some room left gives a pick min(s, room). That is at most s, and at most the room.
 
-    The others are *tight* until they are full. While they are few, their columns are held.
+    So the targets are either *summed*, with Σ s kept for each candidate, or count by their room. Together
+    those bound every gain. A gain itself only takes a look at the targets whose room is under some s.
     """
 
     def __init__(self, ranking: Ranking, S: Similarities, saturation: float) -> None:
         super().__init__(ranking)
-        self.S, self.whole = S, S.totals()
-        self.room = saturation * (self.whole if S.space.symmetric else S.sums(S.all, S.all, axis=0))
+        self.S, self.sums = S, S.totals()
+        totals = self.sums if S.space.symmetric else S.sums(S.all, S.all, axis=0)
+        self.room, self.mean = saturation * totals, totals / len(totals)
         self.peak = S.diagonal().max() if S.space.symmetric else np.inf
-        self.roomy = np.ones(len(self.room), bool)
-        column_bytes = 24 * len(self.room)  # while it is being made
-        spare = max(S.memory.spare(_MOST_HELD * column_bytes), 0)
-        self.most_held = spare // column_bytes if S.space.symmetric else 0
-        self.held: dict[int, Array] = {}
+        self.is_summed = np.ones(len(totals), bool)
+        self.drift = _ROUNDING * self.sums.max()
+        self.pairs_seen = 0  # for gains, since the sums last changed
         self._sort_targets()
 
     def _sort_targets(self) -> None:
-        due = (self.room[self.roomy] < self.peak).any()  # then the nearly due share its tile
-        leaving = np.flatnonzero(self.roomy & (self.room < 2 * self.peak) & due)
-        self.roomy[leaving] = False
-        self.tight = np.flatnonzero(~self.roomy & (self.room > 0))
-        self.lazy = len(self.tight) + len(leaving) > self.most_held // (1 if self.held else 2)
-        wanted = [] if self.lazy else np.union1d(self.tight, leaving).tolist()
-        self.held = {v: self.held[v] for v in wanted if v in self.held}
-        if new := [v for v in wanted if v not in self.held]:
-            self.held.update(zip(new, map(np.copy, self.S.rows(np.array(new))), strict=True))
-        if not self.roomy.any():
-            self.whole[:] = 0
-        elif self.lazy:
-            self.whole -= self.S.sums(self.S.all, leaving)
-        else:
-            self.whole -= sum(self.held[v] for v in leaving.tolist())
-        self.every_gain: Array | None = None
+        """Once a target's room is under its mean s, the room is the better bound.
+
+        Taking targets out of the sums visits every row, so they wait for more, or for gains to get costly.
+        """
+        due = np.flatnonzero(self.is_summed & (self.room <= self.mean))
+        if len(due) and len(due) + self.pairs_seen / len(self.room) >= _LEAST_COLUMNS:
+            self.is_summed[due], self.pairs_seen = False, 0
+            if len(due) < len(staying := np.flatnonzero(self.is_summed)):
+                self.sums -= self.S.sums(self.S.all, due)
+            else:
+                self.sums = self.S.sums(self.S.all, staying)
+        is_tight = self.room < self.peak
+        self.overcounted = np.flatnonzero(is_tight & self.is_summed)
+        # Where most of a sum would be taken off again, it is quicker and keeps more digits to do without.
+        self.uses_sums = len(self.overcounted) < np.count_nonzero(~is_tight)
+        self.looked_at = np.flatnonzero((self.room > 0) & (is_tight | (not self.uses_sums)))
+        self.lazy = bool(is_tight.any())
+
+    def bounds(self) -> Array:
+        return self.sums + self.room[~self.is_summed].sum() + self.drift
 
     def gains(self, rows: Array) -> Array:
-        if self.lazy:
-            return self.whole[rows] + self.S.sums(rows, self.tight, self.room[self.tight])
-        if self.every_gain is None:
-            self.every_gain = self.whole.copy()
-            for v in self.tight.tolist():
-                _add_capped(self.held[v], self.room[v], self.every_gain)
-        return self.every_gain[rows]
+        self.pairs_seen += len(rows) * len(self.looked_at)
+        gains = self.S.sums(rows, self.looked_at, self.room[self.looked_at])
+        if self.uses_sums:
+            self.pairs_seen += len(rows) * len(self.overcounted)
+            gains += self.sums[rows] - self.S.sums(rows, self.overcounted)
+        return gains
 
     def add(self, row: int) -> float:
         taken = np.minimum(self.S.row(row), self.room)
         self.room -= taken
         self._sort_targets()
         return float(taken.sum())
-
-
-@kernel
-def _add_capped(column: Array, cap: float, sums: Array) -> None:
-    for i in range(len(column)):
-        sums[i] += min(column[i], cap)

@@ -19,6 +19,7 @@ from handful.tiles.protocol import Neighbours, PairCollector, Sweep, Tiles
 from handful.tiles.reductions import (
     Request,
     Summary,
+    capped_sums,
     list_marked,
     new_summary,
     offer_neighbours,
@@ -281,16 +282,13 @@ class BlockTiles(Tiles):
         self, candidates: Array, targets: Array, constant: float, caps: Array | None, axis: int
     ) -> Array:
         sums = np.zeros(len(candidates if axis else targets))
+        caps = np.full(len(targets), np.inf) if caps is None else caps
 
         def visit(place: Place) -> Callable[[], Any]:
-            tile = self.tile(candidates[place.rows], targets[place.columns])[
-                :, : count(place.columns)
-            ]
-            np.subtract(constant, tile, out=tile)
-            if caps is not None:
-                np.minimum(tile, caps[place.columns], out=tile)
+            tile = self.tile(candidates[place.rows], targets[place.columns])
             own = sums[place.rows if axis else place.columns]
-            return partial(np.add, own, tile.sum(axis), out=own)
+            found = capped_sums(tile, constant, caps[place.columns], axis)
+            return partial(np.add, own, found, out=own)
 
         self._walk(candidates, targets, visit)
         return sums

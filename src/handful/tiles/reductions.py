@@ -18,6 +18,7 @@ from handful.runtime.compiled.lanes import (
     store,
     total,
     where,
+    widen,
 )
 from handful.similarities.dense import Vectors, exact_loss
 from handful.similarities.space import PairLists
@@ -184,6 +185,25 @@ def matrix_gains(matrix: Array, weight: Array, threshold: Array, uncovered: bool
     request = Request(weight, threshold[None], 0, 0, uncovered, True, False, False, False)
     summarise(matrix, 0, len(matrix), request, summary := new_summary(matrix, request))
     return summary.gains[0]
+
+
+@kernel
+def _sum_capped(tile: Array, constant: float, caps: Array, by_row: Array, by_column: Array) -> None:
+    for i in range(len(tile)):
+        sums = widen(0.0)
+        for j in range(0, len(caps), WIDTH):
+            terms = min(constant - widen(load(tile, (i, j))), load(caps, j))
+            sums += terms
+            store(by_column, j, load(by_column, j) + terms)
+        by_row[i] = total(sums)
+
+
+def capped_sums(tile: Array, constant: float, caps: Array, axis: int) -> Array:
+    """The sums of min(constant - loss, its column's cap) along an axis. No loss is over the constant."""
+    by_row, (by_column, whole_lanes) = np.empty(len(tile)), np.zeros((2, tile.shape[1]))
+    whole_lanes[: len(caps)] = caps
+    _sum_capped(tile, float(constant), whole_lanes, by_row, by_column)
+    return by_row if axis else by_column[: len(caps)]
 
 
 def new_summary(tile: Array, request: Request) -> Summary:
