@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from cases import blobs
 from reference import Textbook
+from scipy import sparse
 from scipy.stats import rankdata
 
 import handful
@@ -88,3 +89,22 @@ def test_caps_and_floors_as_shares():
     assert counts.sum() == 10 and counts.max() == 3 == counts[0]
     with pytest.raises(ValueError, match="share of k"):
         handful.Partition(groups, 0.5)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("weight", [0.1, 0.25, 0.5])
+def test_refining_takes_the_best_of_copies(form, weight):
+    rng = np.random.default_rng(0)
+    X, scores = np.repeat(rng.normal(size=(300, 8)), 3, axis=0), rng.random(900)
+    plain, refined = (
+        select(form(X), 40, scores=scores, score_weight=weight, refine=flag)
+        for flag in (False, True)
+    )
+    assert refined.cost < plain.cost
+    assert (scores[refined] == scores.reshape(300, 3).max(axis=1)[refined.indices // 3]).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"radius": 11.0}, {"given": [0]}])
+@pytest.mark.parametrize("row", [5, 77, 300])
+def test_refining_keeps_the_most_relevant_row_first(row, options):
+    assert select(ORIGINALS, 8, query=ORIGINALS[row], refine=True, **options)[0] == row

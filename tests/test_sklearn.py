@@ -88,3 +88,19 @@ def test_what_counts_as_classes():
     with pytest.raises(ValueError, match="stratify=True"):
         is_stratified(codes * 7)
     assert is_stratified(codes * 7, stratify=True) and not is_stratified(codes, stratify=False)
+
+
+@pytest.mark.parametrize("options", [{"caps": "equal"}, {"stratify": True}])
+def test_fit_follows_caps_and_stratify(options):
+    y = np.arange(200) // 150
+    model = Exemplars(8, **options).fit(X, y)
+    assert np.bincount(y[model.indices_]).tolist() == ([4, 4] if "caps" in options else [6, 2])
+    with pytest.raises(ValueError, match="Pass them as y"):
+        Exemplars(8, **options).fit(X)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_missing_class_is_named(gap):
+    y = pd.Series(["a", "b", "a", gap] * 50, dtype=object)
+    with pytest.raises(ValueError, match="y has no label in row 3"):
+        Exemplars(8).fit_resample(X, y)

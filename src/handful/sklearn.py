@@ -47,6 +47,8 @@ def _rows(X: Any, indices: Array) -> Any:
 
 def _holds_classes(y: Any) -> bool:
     """Whether y has class labels. scikit-learn takes any whole numbers for those, and so is asked first."""
+    if np.ndim(y) == 1 and np.asarray(y).dtype.kind == "O":
+        group_codes(y, "y")  # which names a missing label, where scikit-learn fails to sort it
     with warnings.catch_warnings(
         action="ignore", category=UserWarning
     ):  # of the doubt settled here
@@ -76,9 +78,9 @@ class ExemplarSampler(BaseEstimator):
         n_exemplars: How many rows to keep: a count, or a share in (0, 1].
         similarity: As in `select`. A precomputed matrix has a row for each sample and a column for
             each training sample, as elsewhere in scikit-learn.
-        caps: How `fit_resample` splits the rows between classes: "proportional", "equal" (which
+        caps: How the picks are split between y's classes: "proportional", "equal" (which
             balances them), an integer or a mapping.
-        stratify: Whether `fit_resample`'s y holds classes. By default text, categoricals and whole
+        stratify: Whether y holds classes. By default, in `fit_resample`, text, categoricals and whole
             numbers that look like labels do, and other numbers are a regression's targets.
         refine: As in `select`.
         seed: As in `select`.
@@ -185,8 +187,13 @@ class ExemplarSampler(BaseEstimator):
         self.labels_, self.cluster_centers_ = self.selection_.labels, _rows(X, self.indices_)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Pick exemplars among all the rows. y is ignored."""
-        self._select(X, sample_weight)
+        """Pick exemplars. y is ignored, unless `stratify` or `caps` asks for its classes."""
+        if not (self.stratify or is_set("caps", self.caps)):
+            self._select(X, sample_weight)
+        elif y is None:
+            raise ValueError("caps and stratify share the picks between classes. Pass them as y.")
+        else:
+            self.fit_resample(X, y, sample_weight)
         return self
 
     def fit_resample(self, X: Any, y: Any, sample_weight: Any = None) -> tuple[Any, Any]:

@@ -42,8 +42,8 @@ def test_same_result(monkeypatch, kind, name):
     plain = handful.select(X, **OPTIONS[name])
     monkeypatch.setattr(copies, "_LEAST_PAIRS", 0)
     monkeypatch.setattr(copies, "_FEW_KINDS", 0 if name in ("weights", "caps") else N)
-    sort = copies._copies
-    monkeypatch.setattr(copies, "_copies", lambda *rows: merged.append(1) or sort(*rows))
+    sort = copies.find_copies
+    monkeypatch.setattr(copies, "find_copies", lambda *rows: merged.append(1) or sort(*rows))
     picks = handful.select(X, **OPTIONS[name])
     assert merged
     assert list(picks) == list(plain)

@@ -136,3 +136,16 @@ def test_rows_with_the_same_categories_and_gaps_stay_together():
     order = arrange(points, space.strata(points), Resources(None, 1))
     pattern = (X["c"] + X["a"].isna().astype(str)).to_numpy()[order]
     assert np.count_nonzero(pattern[1:] != pattern[:-1]) == len(set(pattern)) - 1 == 7
+
+
+@pytest.mark.parametrize("top", [10, 100, 1000])
+def test_whole_numbers_at_the_edge_of_a_radius_count_as_under_manhattan(every_engine, top):
+    X = np.random.default_rng(0).integers(top + 1, size=(500, 2)) * 1.0
+    X[:2], step = [[0, 0], [top, top]], top // 10
+    for k, option in [(None, "radius"), (30, "min_distance"), (30, None)]:
+        ours, plain = (
+            select(X, k, similarity=name, **({option: size} if option else {}))
+            for name, size in [("gower", 0.05), ("manhattan", step)]
+        )
+        assert list(ours) == list(plain) and ours.labels.tolist() == plain.labels.tolist()
+        assert option != "radius" or ours.distances.max() <= 0.05

@@ -232,3 +232,78 @@ def test_rdkit_vectors_match_rdkit():
 def test_refusals(X, similarity, message):
     with pytest.raises((TypeError, ValueError), match=message):
         select(X, 1, similarity=similarity)
+
+
+def test_a_cosine_at_the_edge_of_a_radius():
+    X = np.array([[1, 1, 0], [3, 0, 3], [0, 7, 7], [0.1, 0, 0.1]])  # at 60° or at 0°
+    assert select(X, 1, similarity="cosine", radius=0.5).covered == 1
+    assert len(select(X, similarity="cosine", min_distance=0.5)) == 3
+
+
+@pytest.mark.parametrize(
+    ("X", "similarity"),
+    [(pd.DataFrame({"a": list("aabbcd")}), "gower"), (np.eye(4)[[0, 0, 1, 1, 2, 3]], "tanimoto")],
+)
+def test_a_row_that_shares_nothing_with_any_pick_has_no_label(X, similarity):
+    spread = handful.maximize(handful.Dispersion(X, similarity=similarity), 2)
+    for picks in (select(X, 2, similarity=similarity), spread):
+        assert picks.labels.tolist() == [0, 0, 1, 1, -1, -1] and picks.weights.tolist() == [2, 2]
+        assert picks.cost == 2
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pa.table])
+def test_periods_are_dates(form):
+    months = pd.DataFrame({"month": pd.period_range("2020-01", periods=36, freq="M")}).reindex(
+        range(37)
+    )
+    dates = pd.DataFrame({"month": months["month"].dt.to_timestamp()})
+    ours, expected = (similarity_matrix(own, similarity="gower") for own in (form(months), dates))
+    assert np.array_equal(ours, expected)
+
+
+DAYS = pd.to_datetime(["2020-01-01", "2021-06-01"])
+
+
+@pytest.mark.parametrize(
+    ("own", "others"),
+    [
+        (pd.Categorical([10**9, 10**17]), [1e9, 1e17]),
+        (["10000000000", "2.5"], np.array([1e10, 2.5], np.float32)),
+        (pd.Categorical(DAYS.as_unit("ns")), DAYS.as_unit("s")),
+        (pd.Categorical(DAYS), DAYS.date),
+        ([b"\xff", b"\xfe"], [b"\xff", b"\xfe"]),
+    ],
+)
+def test_equal_categories_match_in_any_type(own, others):
+    X, targets = (pd.DataFrame({"a": cells}) for cells in (own, others))
+    assert similarity_matrix(X, similarity="gower", targets=targets).tolist() == [[1, 0], [0, 1]]
+
+
+def test_records_may_be_given_rows():
+    X = customers()
+    records = X[:3].astype(object).to_dict("records")
+    assert select(X, 2, similarity="gower", given=records).distances[:3].max() == 0
+
+
+FLAGS = pd.DataFrame({"a": [True, False, True]})
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "message"),
+    [
+        (FLAGS, {"targets": FLAGS * 1}, "text or codes in the column 'a', where X has booleans"),
+        (FLAGS, {"similarity": Gower({"a": -1})}, "the column 'a' is negative"),
+        (FLAGS, {"candidates": pl.Series([True, None, False])}, "neither True nor False in row 1"),
+        (pl.LazyFrame({"a": [1, 2]}), {}, r"Pass X.collect\(\)"),
+    ],
+)
+def test_a_refusal_names_its_cause(X, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        select(X, 1, **{"similarity": "gower"} | options)
+
+
+def test_gower_is_not_advised_where_there_is_no_similarity():
+    for call in (lambda X: handful.plot(X, [0]), handful.FeatureBased):
+        with pytest.raises((TypeError, ValueError)) as refusal:
+            call(customers())
+        assert "gower" not in str(refusal.value)

@@ -55,7 +55,7 @@ def _sort_into_kinds(words: Array, extra: Array, rows: Array, table: Array, copi
     return kinds
 
 
-def _copies(X: Array, rows: Array, extra: Array) -> Copies:
+def find_copies(X: Array, rows: Array, extra: Array) -> Copies:
     """The kinds among these rows. Rows of a kind have the same bits, and the same `extra` number."""
     words, copies = (
         X.view(f"u{X.itemsize}", np.ndarray),
@@ -84,9 +84,11 @@ def start_merged(start: EngineInput, resources: Resources) -> Chooser:
     for values in (start.loss, start.min_loss):
         if values.min() < values.max():
             state = state * m + np.unique(values, return_inverse=True)[1]
-    targets = _copies(space.V, np.arange(m), state)
+    targets = find_copies(space.V, np.arange(m), state)
     is_same = space.symmetric and len(start.candidates) == m and not state.any()
-    candidates = targets if is_same else _copies(space.A, start.candidates, np.zeros(n, np.int64))
+    candidates = (
+        targets if is_same else find_copies(space.A, start.candidates, np.zeros(n, np.int64))
+    )
     shape = len(candidates.first), len(targets.first)
     held = COPIES.of(n, m) + sum(shape) * space.V[0].nbytes
     needed = held + choice.least_memory(space, (n, m))

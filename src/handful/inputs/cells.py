@@ -43,6 +43,8 @@ def _arrow(column: Any) -> pa.Array:
                 [type(cell).__name__ in ("NoneType", "NAType") or cell != cell for cell in column]
             )
             column = pc.if_else(is_missing, None, pa.array(list(map(str, column))))
+    if getattr(column.type, "extension_name", "") == "pandas.period":
+        return pa.array(column.to_pandas().dt.to_timestamp(), from_pandas=True)
     return column
 
 
@@ -75,28 +77,47 @@ def as_numbers(cells: pa.Array, kind: str, column: Any, name: str) -> Array:
     return values
 
 
+def category_kind(cells: pa.Array) -> str | None:
+    """Which other columns a column's categories can be compared with. None if it is empty."""
+    kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
+    if cells.null_count == len(cells):
+        return None
+    if pa.types.is_boolean(kind):
+        return "booleans"
+    return "times" if pa.types.is_temporal(kind) else "text or codes"
+
+
+def _spelled(values: pa.Array) -> pa.Array:
+    """Bytes for each value, which are the same whichever type of number or time holds it."""
+    if isinstance(
+        values.type, pa.BaseExtensionType
+    ):  # pandas has more kinds of category, such as bins
+        values = pa.array(map(str, values.to_pylist()), pa.string())
+    elif pa.types.is_temporal(values.type):
+        values = pa.array(as_numbers(values, "times", None, ""), from_pandas=True)
+    if pa.types.is_floating(values.type):
+        values = values.cast(pa.float64())
+        is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        whole = pc.if_else(is_whole, values, None).cast(pa.int64(), safe=False)
+        values = pc.coalesce(whole.cast(pa.string()), values.cast(pa.string()))
+    is_bytes = "binary" in str(values.type)
+    return (values if is_bytes else values.cast(pa.large_string())).cast(pa.large_binary())
+
+
 def _texts(cells: pa.Array) -> pa.ChunkedArray:
-    texts = []
-    for chunk in getattr(cells, "chunks", [cells]):
-        if pa.types.is_dictionary(
-            chunk.type
-        ):  # pandas has categories that Arrow cannot spell, such as bins
-            labels = chunk.dictionary
-            is_plain = not isinstance(labels.type, pa.BaseExtensionType)
-            labels = (
-                labels.cast(pa.large_string())
-                if is_plain
-                else pa.array(map(str, labels.to_pylist()))
-            )
-            chunk = labels.take(chunk.indices)
-        texts.append(chunk.cast(pa.large_string()))
-    return pa.chunked_array(texts, pa.large_string())
+    texts = [
+        _spelled(chunk.dictionary).take(chunk.indices)
+        if pa.types.is_dictionary(chunk.type)
+        else _spelled(chunk)
+        for chunk in getattr(cells, "chunks", [cells])
+    ]
+    return pa.chunked_array(texts, pa.large_binary())
 
 
 def distinct_texts(columns: list[pa.Array]) -> pa.Array:
     """The categories in these columns."""
     chunks = [chunk for cells in columns for chunk in _texts(cells).chunks]
-    return pa.chunked_array(chunks, pa.large_string()).unique().drop_null()
+    return pa.chunked_array(chunks, pa.large_binary()).unique().drop_null()
 
 
 def places_among(cells: pa.Array, categories: pa.Array, unseen: float) -> Array:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def is_table(X: Any) -> bool:
     return (
         isinstance(X, list | tuple)
         and len(X) > 0
-        and (hasattr(X[0], "ToBitString") or np.ndim(X[0]) > 0)
+        and (hasattr(X[0], "ToBitString") or isinstance(X[0], Mapping) or np.ndim(X[0]) > 0)
     )
 
 
@@ -52,22 +53,25 @@ def to_numpy(values: Any, name: str) -> Array:
         ) from error
 
 
-def _or_gower(values: Any) -> str:
-    if not is_table(values):
+def _for_categories(or_gower: bool) -> str:
+    if not or_gower:
         return "Keep only numbers."
     return 'For categories and dates, pass similarity="gower". Free text needs embedding first.'
 
 
-def _keep_gaps(values: Any) -> str:
-    return ' similarity="gower" keeps them.' * bool(column_names(values))
+def _for_gaps(values: Any, or_gower: bool) -> str:
+    keeping = ' similarity="gower" keeps them.' if or_gower and column_names(values) else ""
+    return f"Drop or fill those rows first.{keeping}"
 
 
-def _real(values: Any, name: str) -> Array:
-    """An array of real numbers, not copied if it is one already."""
+def _real(values: Any, name: str, or_gower: bool = False) -> Array:
+    """An array of real numbers, not copied if it is one already. `or_gower`: an error may advise that."""
     if hasattr(values, "collect_schema"):  # polars would turn dates beside numbers into numbers
         for column, kind in values.collect_schema().items():
             if kind.is_temporal():
-                raise TypeError(f"{name} has times in the column {column!r}. {_or_gower(values)}")
+                raise TypeError(
+                    f"{name} has times in the column {column!r}. {_for_categories(or_gower)}"
+                )
     if (array := _columns_as_floats(values)) is None:
         array = to_numpy(values, name)
     if array.dtype.type.__module__ == "ml_dtypes":  # bfloat16 and the 8-bit floats
@@ -76,7 +80,9 @@ def _real(values: Any, name: str) -> Array:
         return array.astype(float) if array.dtype.itemsize > 8 else array
     if array.dtype.kind not in "OUS":
         advice = (
-            _or_gower(values) if array.dtype.kind in "mM" else "Convert them to real numbers first."
+            _for_categories(or_gower)
+            if array.dtype.kind in "mM"
+            else "Convert them to real numbers first."
         )
         raise TypeError(f"{name} holds {array.dtype} values. {advice}")
     cells = array if array.dtype.kind == "O" else np.asarray(values, dtype=object)
@@ -92,11 +98,9 @@ def _real(values: Any, name: str) -> Array:
     )
     place = _place(values, *where) if where else "it"
     if cell is None or type(cell).__name__ == "NAType":
-        raise ValueError(
-            f"{name} has a missing value in {place}. Drop or fill those rows first.{_keep_gaps(values)}"
-        )
+        raise ValueError(f"{name} has a missing value in {place}. {_for_gaps(values, or_gower)}")
     what = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
-    raise TypeError(f"{name} has {what}, {cell!r:.40}, in {place}. {_or_gower(values)}")
+    raise TypeError(f"{name} has {what}, {cell!r:.40}, in {place}. {_for_categories(or_gower)}")
 
 
 def column_names(table: Any) -> list[Any]:
@@ -186,7 +190,9 @@ def copy_bytes(X: Any) -> int:
     return 8 * size
 
 
-def matrix(X: Any, name: str, first: int = 0, may_be_inf: bool = False) -> tuple[Any, float, float]:
+def matrix(
+    X: Any, name: str, first: int = 0, may_be_inf: bool = False, or_gower: bool = False
+) -> tuple[Any, float, float]:
     """X as a 2-D array or CSR array of finite numbers, with its least and largest entries.
 
     An error counts the rows from `first`.
@@ -196,7 +202,7 @@ def matrix(X: Any, name: str, first: int = 0, may_be_inf: bool = False) -> tuple
             f"{name} is a Dask collection, which only select(..., approximate=True) takes. "
             f"If it fits in memory, pass {name}.compute()."
         )
-    array = _canonical(X, name) if is_sparse(X) else _real(X, name)
+    array = _canonical(X, name) if is_sparse(X) else _real(X, name, or_gower and is_table(X))
     shape(array, name)
     low, high = extremes(array)
     if may_be_inf and high == math.inf and low > -math.inf:
@@ -210,7 +216,7 @@ def matrix(X: Any, name: str, first: int = 0, may_be_inf: bool = False) -> tuple
             + (
                 "Where there is no route, give inf."
                 if may_be_inf
-                else "Drop or fill those rows first." + _keep_gaps(X) * bool(np.isnan(value))
+                else _for_gaps(X, or_gower and np.isnan(value))
             )
         )
     if (size := max(-low, high)) > LARGEST or 0 < size < SMALLEST:
@@ -321,10 +327,16 @@ def row_numbers(rows: Any, name: str, total: int) -> Array:
     array = to_numpy(sorted(rows) if isinstance(rows, set | frozenset) else rows, name)
     if array.dtype == bool and array.shape == (total,):
         return np.flatnonzero(array)
+    if array.dtype == object and array.shape == (total,):
+        is_flag = [isinstance(cell, bool | np.bool_) for cell in array]
+        if any(is_flag) and not all(is_flag):
+            raise ValueError(f"{name} has neither True nor False in row {is_flag.index(False)}.")
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(
             f"{name} must be a list of whole row numbers, or one True or False for each of the "
             f"{total:,} rows."
+            + " Rows themselves go in a table, even if there is one."
+            * (name == "given")
         )
     if len(bad := array[(array < 0) | (array >= total)]):
         raise ValueError(f"{name} has row {bad[0]}, and the rows go from 0 to {total - 1}.")

@@ -103,6 +103,7 @@ class Covering(State):
             )
         if problem.is_clipped or not self.f.space.scale.is_distance:
             return self._described(picks, labels, None)
+        labels[self.f.space.scale.shares_nothing(loss)] = -1
         if measure.has_gaps:
             loss = np.where(similarities > 0, loss, np.inf)
             picks = replace(
@@ -171,7 +172,11 @@ class Covering(State):
             distances[own], labels[own] = nearest.outcome()
         distances[distances >= within.distance.scale.uncovered] = np.inf
         labels[picks.similarities == 0] = -1
-        picks = self._described(picks, labels, distances * (within.distance.distance_per_loss or 1))
+        distances *= within.distance.distance_per_loss or 1
+        np.minimum(
+            distances, within.radius, out=distances, where=picks.similarities > 0
+        )  # at the edge
+        picks = self._described(picks, labels, distances)
         return replace(picks, covered=picks.value / plain.weight.sum(), radius=within.radius)
 
 

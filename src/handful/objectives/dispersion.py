@@ -221,7 +221,7 @@ class _InBuckets(State):
         given = np.vstack([space.A[problem.given], *([] if outside is None else [outside.load()])])
         for point in given[shuffled(np.arange(len(given)))]:
             self.buckets.add(point)
-        self.given, self.found = len(given), (-1, 0.0)
+        self.given, self.found, self.scale = len(given), (-1, 0.0), space.scale
 
     def best(self, allowance: Allowance, step: int) -> int:
         if not self.buckets.added:
@@ -248,4 +248,6 @@ class _InBuckets(State):
     def selection(self, indices: Array, gains: Array) -> Selection:
         distances, owner = self.buckets.outcome()
         labels = np.maximum(owner - self.given, -1) if self.given else owner
+        if self.scale.constant is not None:
+            labels[self.scale.shares_nothing(distances)] = -1
         return self.spacing.selection(indices, gains, labels, distances)

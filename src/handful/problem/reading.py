@@ -134,6 +134,9 @@ def _read_sides(measure: Measure, X: Any, targets: Any, outside: Any, takes_dask
         )
     others = {"targets": targets, "given": outside}
     tables = {"X": X} | {name: table for name, table in others.items() if table is not None}
+    for name, table in tables.items():
+        if type(table).__name__ == "LazyFrame":
+            raise TypeError(f"{name} is a lazy frame. Pass {name}.collect().")
     measure = measure.settled_on(tables)
     read = {
         name: _read_dask(measure, table, name)

@@ -22,7 +22,9 @@ from handful.similarities.vectors import ByFormula
 
 # In ranges of the column. Categories are 0, 2, 4 and so on, so that no rounding brings two within 1.
 _MISSING, _UNSEEN, _CATEGORY_STEP = -1e12, -1.0, 2
-_FORMULA, _SCALE = Formula(CAPPED, SHARE), Scale(1.0, np.inf, is_distance=True)
+_FORMULA = Formula(CAPPED, SHARE)
+# Dividing by a range rounds, so equal steps between whole numbers differ in their last digits.
+_SCALE = Scale(1.0, np.inf, is_distance=True, relative_noise=2.0**-40)
 
 
 class Column(NamedTuple):
@@ -33,6 +35,7 @@ class Column(NamedTuple):
     middle: float = 0.0  # measuring from here keeps the usual values' digits beside an outlier
     span: float = 1.0
     categories: Any = None  # as an Arrow array of their texts
+    category_kind: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class OfTables(ByFormula):
     similarity: Gower
     formula: Formula = _FORMULA
     scale: Scale = _SCALE
-    needs_form_of_x = True
+    needs_form_of_x = rescales = True
 
     def settled_on(self, tables: dict[str, Any]) -> Self:
         similarity = self.similarity
@@ -145,7 +148,9 @@ def _weights(similarity: Gower) -> Array:
         weights = [by_name.get(name, 1) for name in names]
     if weights is None:
         return np.ones(len(names))
-    weight = checks.vector(weights, "weights", len(names), non_negative=True, each="columns")
+    weight = checks.vector(weights, "weights", len(names), each="columns")
+    if weight.min() < 0:
+        raise ValueError(f"Gower's weight for the column {names[weight.argmin()]!r} is negative.")
     if not weight.any():
         raise ValueError("Gower's weights are all zero. At least one column must count.")
     return weight
@@ -182,10 +187,11 @@ def _fit_all(tables: dict[str, Any]) -> tuple[Column, ...]:
 
 
 def _fit(name: Any, kind: str, sides: dict[str, Any]) -> Column:
-    from handful.inputs.cells import distinct_texts
+    from handful.inputs.cells import category_kind, distinct_texts
 
     if kind == "categories":
-        return Column(name, kind, categories=distinct_texts(list(sides.values())))
+        texts = distinct_texts(list(sides.values()))
+        return Column(name, kind, categories=texts, category_kind=category_kind(sides["X"]))
     values = np.concatenate(
         [_encoded(Column(name, kind), cells, side) for side, cells in sides.items()]
     )
@@ -196,8 +202,15 @@ def _fit(name: Any, kind: str, sides: dict[str, Any]) -> Column:
 
 def _encoded(column: Column, cells: Any, side: str) -> Array:
     """A column's floats, with NaN for a missing cell."""
-    from handful.inputs.cells import as_numbers, places_among
+    from handful.inputs.cells import as_numbers, category_kind, places_among
 
     if column.kind == "categories":
+        if column.category_kind and (own := category_kind(cells)) not in (
+            None,
+            column.category_kind,
+        ):
+            raise TypeError(
+                f"{side} has {own} in the column {column.name!r}, where X has {column.category_kind}."
+            )
         return places_among(cells, column.categories, _UNSEEN) * _CATEGORY_STEP
     return (as_numbers(cells, column.kind, column.name, side) - column.middle) / column.span

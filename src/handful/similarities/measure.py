@@ -20,6 +20,7 @@ class Measure(ABC):
     is_precomputed = False  # whether X's columns are the targets
     has_gaps = False  # whether some pairs have no route, so that reaching a target comes first
     needs_form_of_x = True  # whether it matters if rows are dense or sparse
+    rescales = False  # whether it divides the rows by something, which rounds their distances
 
     def settled_on(self, tables: dict[str, Any]) -> Self:
         """The measure with whatever it must know of a user's tables, by name, before it can read them."""
@@ -31,7 +32,7 @@ class Measure(ABC):
 
     def read(self, rows: Any, name: str, first: int = 0) -> Data:
         """A user's rows, checked and in the form that `space` takes. Errors count rows from `first`."""
-        array, low, high = checks.matrix(rows, name, first)
+        array, low, high = checks.matrix(rows, name, first, or_gower=True)
         return Data(array, extent=(low, high), tensor=rows if checks.is_on_gpu(rows) else None)
 
     def fitted(self, sides: list[Data], targets: Data, weight: Array) -> Self:

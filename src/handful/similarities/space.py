@@ -26,6 +26,10 @@ class Scale:
     relative_noise: float = 0.0
     angle_noise: float = 0.0
 
+    def shares_nothing(self, distances: Array) -> Array:
+        """Which distances are the largest that the similarity allows, if it has such a limit."""
+        return distances >= (np.inf if self.constant is None else self.constant)
+
 
 DISTANCE = Scale(constant=None, uncovered=np.inf, is_distance=True)
 IN_REACH = Scale(constant=1.0, uncovered=1.0, is_binary=True)

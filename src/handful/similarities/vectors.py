@@ -33,6 +33,10 @@ class ByFormula(Measure):
         return kind(self.formula, self.scale, self.norm_power, A, V)
 
     @property
+    def rescales(self) -> bool:  # type: ignore[override]
+        return bool(self.norm_power)
+
+    @property
     def distance_per_loss(self) -> float | None:
         return 2.0 if self.formula.profile == ANGLE else super().distance_per_loss  # 1 - cos
 

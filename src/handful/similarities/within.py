@@ -9,6 +9,7 @@ from handful.similarities.measure import Measure
 from handful.similarities.space import IN_REACH, Space
 
 SMALLEST = "smallest"
+_EDGE = 2.0**-32  # after rescaling, a distance within this share of a radius is on its edge
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,13 @@ class Within(Measure):
 
     def space(self, A: Any, V: Any) -> Space:
         per_loss = self.distance.distance_per_loss or 1.0
-        return self.distance.space(A, V).within(min(self.radius, checks.LARGEST**2) / per_loss)
+        reach = min(self.radius, checks.LARGEST**2) * (1 + _EDGE * self.distance.rescales)
+        return self.distance.space(A, V).within(reach / per_loss)
+
+
+def just_under(measure: Measure, distance: float) -> float:
+    """The largest radius that leaves out rows at this distance."""
+    return math.nextafter(distance * (1 - 2 * _EDGE * measure.rescales), 0)
 
 
 def check_distance(measure: Measure, option: str) -> None:

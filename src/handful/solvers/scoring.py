@@ -16,8 +16,9 @@ from handful.constraints.base import Allowance, Constraint, Size
 from handful.constraints.knapsack import Knapsack
 from handful.constraints.partition import Partition
 from handful.constraints.quotas import as_quotas
+from handful.engines.copies import find_copies
 from handful.engines.queue import Ranking
-from handful.inputs.arrays import Array, scattered
+from handful.inputs.arrays import Array, is_sparse, scattered
 from handful.inputs.data import Data
 from handful.objectives.base import Objective, State
 from handful.objectives.covering import Covering
@@ -118,14 +119,30 @@ def query_opening(scores: Array, eligible: Array, constraints: Sequence[Constrai
 def same_scores(
     problem: Problem, constraints: Sequence[Constraint], picks: Array, options: Options
 ) -> Partition:
-    """What keeps a refined set's scores: as many picks from each group and each narrow band of places."""
+    """What keeps a refined set's scores: as many picks from each group and each narrow band of places.
+
+    A query's first pick is a band of its own, so it stays. Outscored copies are in one that has no pick.
+    """
     assert problem.scores is not None
     bands = np.floor((1 - problem.scores) * 2 * _steepness(options)).astype(np.int64)
     groups = as_quotas(constraints, problem.eligible()).group
+    bands[np.setdiff1d(_outscored_copies(problem, groups), picks)] = -1
+    if problem.best_comes_first:
+        bands[picks[0]] = -2
     codes = np.unique(bands * (groups.max() + 1) + groups, return_inverse=True)[1]
     return Partition(
         codes, dict(enumerate(np.bincount(codes[picks], minlength=codes.max() + 1).tolist()))
     )
+
+
+def _outscored_copies(problem: Problem, groups: Array) -> Array:
+    """The rows that have an exact copy in their group, which may be picked and has a better score."""
+    assert problem.scores is not None
+    X, rows = problem.sides.X.load(), np.flatnonzero(problem.eligible())
+    if is_sparse(X):  # only copies have the same sums, and SciPy adds each row up in its own order
+        X = X @ np.random.default_rng(0).random((X.shape[1], 2))
+    rows = rows[np.argsort(-problem.scores[rows], kind="stable")]
+    return np.setdiff1d(rows, find_copies(X, rows, groups.astype(np.int64)).first)
 
 
 class _Demoting(Objective, State):

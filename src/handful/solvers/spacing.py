@@ -19,7 +19,7 @@ from handful.problem.reading import read_problem
 from handful.runtime.resources import Resources
 from handful.similarities.catalogue import MEASURES, Exponential, Similarity
 from handful.similarities.space import ExactSpace
-from handful.similarities.within import check_distance
+from handful.similarities.within import check_distance, just_under
 
 _NORMS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}  # inside each exponential
 _MANY = 1 / 30  # with more of the rows picked, listing all near pairs at once is the quicker
@@ -61,7 +61,7 @@ class MinDistance(Constraint):
             raise ValueError(
                 f"min_distance needs a square matrix, and X has shape {problem.shape}."
             )
-        nearer = math.nextafter(checks.positive(distance, "min_distance"), 0)
+        nearer = just_under(measure, checks.positive(distance, "min_distance"))
         among = Problem(
             Sides(measure, sides.X, None, sides.outside), np.ones(n), np.arange(n), problem.given
         )
