@@ -163,3 +163,107 @@ def test_earlier_picks_are_known_by_their_dates(command, extension, spelling):
     # In the other file those row numbers have other dates, so they can still be picked.
     other = command("select", "other.csv", *same, 8, "--given", f"first.{extension}")
     assert sorted(other.rows) == list(range(8))
+
+
+def test_numbers_with_the_other_decimal_mark_do_not_vanish(command):
+    Path("v.csv").write_text("plan;age;spend\na;20.5;1,5\nb;30.5;2,5\na;70.5;3,5\nb;40.5;9,5\n")
+    refusal = command("select", "v.csv", "-k", 2, "--decimal", ".", status=2)
+    assert "line 2: '1,5' in the column 'spend' is not a number" in refusal.err
+
+
+NUMBERED = {
+    "--pairs site,place,min": "site,place,min\n1,x,1\n1,y,50\n2,x,50\n2,y,1\n30,x,40\n30,y,40\n",
+    "--similarity precomputed-distance --labels": "site,x,y\n1,1,50\n2,50,1\n30,40,40\n",
+}
+
+
+@pytest.mark.parametrize("words", NUMBERED)
+def test_sites_whose_names_are_numbers(command, words):
+    Path("sites.csv").write_text(NUMBERED[words])
+
+    def run(*more, status=0):
+        return command("select", "sites.csv", *words.split(), "-k", 1, *more, status=status)
+
+    assert "Write names:1 or rows:1" in run("--given", 1, status=2).err
+    assert run("--given", "names:1").records[0]["site"] == "2"
+    assert run("--given", "rows:1").records[0]["site"] == "1"
+    assert run("--candidates", 30).records[0]["site"] == "30"
+    assert "no site named '7'" in run("--given", "30,7", status=2).err
+
+
+@pytest.mark.parametrize("more", [[], ["--transpose"]])
+def test_a_site_that_is_also_a_column(command, more):
+    Path("square.csv").write_text("from,A,B,C\nA,0,1,9\nB,1,0,3\nC,9,3,0\n")
+    words = ["--given", "A", "--assignments", "every.csv", *more]
+    assert command("select", "square.csv", *DISTANCES, "-k", 1, *words).rows == [2]
+    every = pd.read_csv("every.csv")
+    assert every["from"].tolist() == list("ABC") and every.iloc[2, -1] == "C"
+
+
+@pytest.mark.parametrize("more", [[], ["--radius", 2]])
+def test_the_comparison_keeps_to_the_groups(command, more):
+    # Each row's neighbour is of the other group, and its own group's rows are 10 apart.
+    Path("two.csv").write_text(
+        "v,g\n" + "".join(f"{10 * (i // 2) + i % 2},{i % 2}\n" for i in range(6))
+    )
+    words = ["--group", "g", "--within-groups", "--report", "r.html", *more]
+    told = command("select", "two.csv", "-k", 4, *words).err
+    assert ("is 66.7%, against 66.7%" if more else "is 3.333, against 3.333") in told
+
+
+@pytest.mark.parametrize("bad", ["2021-02-30", "unknown", "0000-00-00", "13/01/2024"])
+@pytest.mark.parametrize("row", [0, 17])
+def test_a_bad_date_is_named(command, bad, row):
+    visits("v.csv", [bad if i == row else f"2024-01-{1 + i:02}" for i in range(20)])
+    refusal = command("select", "v.csv", "-k", 2, status=2).err
+    assert f"line {row + 2}: {bad!r} in the column 'day' is not a date" in refusal
+
+
+@pytest.mark.parametrize("spelling", ["2022-{:02}", "{}:30", "{:02}:30:15"])
+def test_months_and_times_of_day(command, spelling):
+    visits("v.csv", map(spelling.format, [1, 2, 3, 4, 5, 9, 10, 11]))
+    result = command("select", "v.csv", "-k", 2, "--columns", "day")
+    assert "as dates: day" in result.err and result.rows[1] == 6
+
+
+def test_seasons_are_not_months(command):
+    visits("v.csv", [f"{year}-{(year + 1) % 100:02}" for year in range(2006, 2014)] * 2)
+    assert "as categories: day" in command("select", "v.csv", "-k", 2).err
+
+
+def test_the_first_file_settles_the_order_of_day_and_month(command):
+    visits("v.csv", ["01/02/2024", "02/01/2024", "25/01/2024"])
+    visits("t.csv", ["02/01/2024"])
+    assert command("select", "v.csv", "-k", 1, "--columns", "day", "--targets", "t.csv").rows == [1]
+
+
+@pytest.mark.parametrize("yes", ["1", "Yes", "y", "TRUE"])
+def test_yes_and_no_match_across_files(command, yes):
+    Path("v.csv").write_text("age,active\n30,False\n31,True\n60,False\n61,True\n")
+    Path("t.csv").write_text(f"age,active\n30,{yes}\n")
+    assert command("select", "v.csv", "-k", 1, "--targets", "t.csv").rows == [1]
+
+
+def test_categories_that_no_row_of_the_first_file_has_are_reported(command):
+    Path("t.csv").write_text("age,job\n30,N\n40,F\n")
+    told = command("select", "survey.csv", "-k", 1, "--targets", "t.csv", "-q").err
+    assert "No value of 'job' in t.csv" in told
+
+
+def test_a_named_column_may_have_many_categories(command):
+    Path("v.csv").write_text("city,spend\n" + "".join(f"c{i % 90}x,{i % 7}\n" for i in range(300)))
+    assert (
+        "as categories: city" in command("select", "v.csv", "-k", 2, "--columns", "city,spend").err
+    )
+    Path("v.csv").write_text("city,plan\n" + "".join(f"c{i}x,{'ab'[i % 2]}\n" for i in range(300)))
+    refusal = command("select", "v.csv", "-k", 2, "--column-weights", "city=2", status=2)
+    assert "'city', which is not one of the features: plan" in refusal.err
+
+
+@pytest.mark.parametrize("extension", ["csv", "jsonl", "xlsx"])
+def test_earlier_picks_with_durations(command, extension):
+    waits = pd.to_timedelta([1, 50, None, 9000, 3.5, 70], "h")
+    pd.DataFrame({"wait": waits, "plan": list("ababab")}).to_parquet("v.parquet")
+    command("select", "v.parquet", "-k", 5, "-o", f"first.{extension}")
+    last = command("select", "v.parquet", "-k", 1, "--given", f"first.{extension}")
+    assert last.rows == command("select", "v.parquet", "-k", 6).rows[5:]

@@ -265,7 +265,7 @@ def _add_select(command: argparse.ArgumentParser) -> None:
         "--candidates",
         action="append",
         metavar="ROWS",
-        help="the only rows that may be picked: a yes/no column, or row numbers",
+        help="the only rows that may be picked: a yes/no column, row numbers or sites' names",
     )
     add(
         "--targets",

@@ -28,10 +28,23 @@ def role_columns(
     found: dict[int, str] = {}
     for role in roles:
         names = vars(arguments).get(role) or []
-        if isinstance(names, str) or table.matrix is None:  # in an array, --given 3 is a row
-            for name in [names] if isinstance(names, str) else names:
-                found |= dict.fromkeys(table.matches(name), f"the {role}")
+        if isinstance(names, str):
+            names = [names]
+        else:
+            names = [name for name in names if _may_be_column(table, arguments, name)]
+        for name in names:
+            found |= dict.fromkeys(table.matches(name), f"the {role}")
     return found
+
+
+def _may_be_column(table: Table, arguments: Namespace, rows: str) -> bool:
+    """In an array, --given 3 is a row. In a matrix, --given B is the site B, even if it has a column."""
+    option = vars(arguments).get
+    if table.matrix is not None or option("transpose"):
+        return False
+    if not (option("similarity") or "").startswith("precomputed") or not table.matches(rows):
+        return True
+    return rows not in table.texts(next(iter(table.matches(option("id") or "")), 0))
 
 
 def _named(table: Table, lists: list[str] | None) -> list[int]:

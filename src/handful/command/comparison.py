@@ -10,6 +10,7 @@ from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
 from handful.selection import Selection
 from handful.solvers.evaluation import evaluate
+from handful.solvers.groups import evaluate_within_groups
 
 _QUICK_PAIRS = 2e6  # with more pairs of picks and rows than this, one random sample has to do
 
@@ -41,23 +42,56 @@ class Comparison:
         return f"The {self.quantity} is {ours:.4g}, against {random:.4g} for as many random rows{change}."
 
 
+def _random_in_groups(problem: Problem, codes: Array, picks: Array, samples: int) -> list[Array]:
+    """Seeded samples in which each row is of the same group as the pick at its place."""
+    rng, rows, drawn = np.random.default_rng(0), np.flatnonzero(problem.eligible()), []
+    turns = np.argsort(codes[picks], kind="stable")
+    wanted = codes[picks][turns]
+    places = (
+        np.sort(codes[rows]).searchsorted(wanted)
+        + np.arange(len(picks))
+        - wanted.searchsorted(wanted)
+    )
+    for _ in range(samples):
+        by_group = rows[np.lexsort((rng.random(len(rows)), codes[rows]))]
+        drawn.append(by_group[places][np.argsort(turns)])
+    return drawn
+
+
 def compare(
-    problem: Problem, picks: Selection, is_coverage: bool, resources: Resources
+    problem: Problem, picks: Selection, is_coverage: bool, codes: Array | None, resources: Resources
 ) -> Comparison:
-    """Set the picks beside random samples. `is_coverage`: their gains are already the problem's."""
+    """Set the picks beside random samples.
+
+    Args:
+        problem: What the picks cover.
+        picks: The picks.
+        is_coverage: Whether their gains are already the problem's.
+        codes: Each row's group, if only picks of its own group cover it.
+        resources: What the comparison may use.
+    """
     is_reach, total = problem.measure.scale.is_binary, problem.weight.sum()
     is_distance = picks.distances is not None and not is_reach
     problem = problem.without_constant()
 
     def curve(result: Selection) -> Array:
         to_come = np.append(np.cumsum(result.gains[:0:-1])[::-1], 0)
-        return (
-            result.value - to_come if result.cost is None or is_reach else result.cost + to_come
-        ) / total
+        if result.cost is None or is_reach:
+            return (result.value - to_come) / total
+        if codes is not None:  # there is no mean distance until every group has a pick
+            to_come[: np.unique(codes[result.indices], return_index=True)[1].max()] = np.nan
+        return (result.cost + to_come) / total
 
-    samples = random_picks(
-        problem.eligible(), len(picks), 5 if len(picks) * len(problem.weight) < _QUICK_PAIRS else 1
-    )
+    def covered_by(rows: Array) -> Selection:
+        if codes is None:
+            return evaluate(problem, rows, resources)
+        return evaluate_within_groups(problem, codes, rows, resources)
+
+    count = 5 if len(picks) * len(problem.weight) < _QUICK_PAIRS else 1
+    if codes is None:
+        samples = random_picks(problem.eligible(), len(picks), count)
+    else:
+        samples = _random_in_groups(problem, codes, picks.indices, count)
     things = "places" if problem.measure.is_precomputed else "rows"
     unit = " in km" if problem.measure.similarity == "haversine" else ""
     quantity = f"mean {'distance' if is_distance else 'similarity'}{unit} to the nearest pick"
@@ -66,6 +100,6 @@ def compare(
         if is_reach
         else quantity,
         is_distance,
-        curve(picks if is_coverage else evaluate(problem, picks.indices, resources)),
-        np.array([curve(evaluate(problem, rows, resources)) for rows in samples]),
+        curve(picks if is_coverage else covered_by(picks.indices)),
+        np.array([curve(covered_by(rows)) for rows in samples]),
     )

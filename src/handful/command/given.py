@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from handful.command.loading import Loaded, Loader
-from handful.command.tables.categories import date_readings
+from handful.command.tables.arrow import as_python
+from handful.command.tables.dates import date_readings
 from handful.command.tables.features import feature_array, holds_vectors
 from handful.command.tables.spelling import is_text
 from handful.command.tables.table import Table
@@ -84,7 +85,9 @@ def _earlier_picks(earlier: Table, data: Loaded, loader: Loader) -> Array | None
 def _seconds(table: Table, j: int) -> list[Array]:
     """Each reading of a column of times."""
     name = table.names[j]
-    return [as_numbers(times, "times", name, table.source) for times in date_readings(table, j)]
+    return [
+        as_numbers(times, "times", name, table.source) for times in date_readings(table, j).values()
+    ]
 
 
 def _same_cells(table: Table, rows: Array, earlier: Table, name: str) -> bool:
@@ -94,6 +97,10 @@ def _same_cells(table: Table, rows: Array, earlier: Table, name: str) -> bool:
     theirs = earlier.find(name)
     if not pa.types.is_nested(own.column(0).type) and own.prose(0) == earlier.prose(theirs):
         return True
+    if pa.types.is_duration(own.column(0).type):  # in a text format, as Python spells them
+        spelled = ["" if cell is None else str(cell) for cell in as_python(own.column(0))]
+        if spelled == earlier.prose(theirs):
+            return True
     if holds_vectors(own.column(0)):
         ours, others = feature_array(own, [0])[0], feature_array(earlier, [theirs])[0]
     elif (numbers := table.numbers(j)) and (other := earlier.numbers(theirs)):

@@ -15,6 +15,8 @@ from handful.command.columns import OF_BITS
 from handful.command.comparison import Comparison, compare
 from handful.command.given import given_and_candidates
 from handful.command.loading import Loaded, Loader
+from handful.command.tables.table import listed
+from handful.inputs.labels import group_codes
 from handful.problem.options import check_combination, is_set
 from handful.problem.problem import Problem
 from handful.problem.reading import read_problem
@@ -94,6 +96,11 @@ def _similarity(arguments: Namespace, loader: Loader) -> Any:
     if kind == "mixed":
         names = {name.strip().casefold(): name for name in loader.names}
         weights = arguments.column_weights or {}
+        if unused := [name for name in weights if name.casefold() not in names]:
+            raise ValueError(
+                f"--column-weights names {unused[0]!r}, which is not one of the features: "
+                f"{listed(loader.names)}. --columns chooses those."
+            )
         distance = max(
             x for x in (0, arguments.radius, arguments.min_distance) if isinstance(x, float | int)
         )
@@ -102,9 +109,7 @@ def _similarity(arguments: Namespace, loader: Loader) -> Any:
                 "This table has categories or gaps, and Gower's distance between its rows is at most 1. "
                 "For a distance in its own units, pass --similarity euclidean."
             )
-        return handful.Gower(
-            {names.get(name.casefold(), name): x for name, x in weights.items()} or None
-        )
+        return handful.Gower({names[name.casefold()]: x for name, x in weights.items()} or None)
     name, tuned = arguments.similarity, arguments.alpha is not None or arguments.p is not None
     if tuned and name not in (None, "exponential", "gaussian"):
         raise ValueError(f"--alpha and --p belong to the exponential similarity, not to {name}.")
@@ -232,17 +237,13 @@ class Job:
     def compare(self, picks: Selection) -> Comparison:
         """The picks beside random rows, by coverage alone."""
         arguments = self.arguments
-        is_coverage = arguments.objective == "facility-location" and not arguments.within_groups
+        problem, is_coverage = self.coverage, arguments.objective == "facility-location"
+        if picks.covered is not None:
+            problem = problem.within(math.inf if picks.radius is None else picks.radius)
+            is_coverage = is_coverage and picks.radius is not None
+        codes = group_codes(self.groups, "--group")[1] if arguments.within_groups else None
         with running(**self.running) as resources:
-            if picks.covered is not None:
-                radius = math.inf if picks.radius is None else picks.radius
-                return compare(
-                    self.coverage.within(radius),
-                    picks,
-                    is_coverage and picks.radius is not None,
-                    resources,
-                )
-            return compare(self.coverage, picks, is_coverage, resources)
+            return compare(problem, picks, is_coverage, codes, resources)
 
     def certify(self, picks: Selection) -> handful.Certificate:
         """The proof for sets of as many rows, under the same limits on groups."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from handful.command.columns import OF_AMOUNTS, OF_BITS, settle_features
 from handful.command.tables.categories import packed_bits
@@ -19,7 +20,7 @@ from handful.command.tables.features import (
     feature_array,
     standard_scale,
 )
-from handful.command.tables.mixed import NUMBERS, mixed_rows
+from handful.command.tables.mixed import CATEGORIES, NUMBERS, mixed_rows
 from handful.command.tables.reading import read_table
 from handful.command.tables.shards import Shards
 from handful.command.tables.table import Dialect, Table, listed
@@ -30,6 +31,7 @@ from handful.runtime.memory import Ledger, enough_for_any_run
 from handful.runtime.notice import someone_is_watching
 
 _DIALECT = ("delimiter", "quotes", "decimal", "header", "encoding", "sheet")
+_AS_NAMES, _AS_ROWS = "names:", "rows:"
 _YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
 
 
@@ -53,7 +55,9 @@ class Loaded:
     def chosen(self, rows: str) -> Array | None:
         """The rows of X that a yes/no column, row numbers or sites' names say, or else None."""
         table = self.table
-        if table.matrix is None and table.matches(rows):
+        if rows.startswith(_AS_NAMES):
+            return self._named(rows.removeprefix(_AS_NAMES), must=True)
+        if self._named(rows) is None and table.matrix is None and table.matches(rows):
             answers = [text.lower() for text in table.texts(table.find(rows))]
             if odd := [i for i, answer in enumerate(answers) if answer not in _YES | _NO]:
                 raise ValueError(
@@ -61,18 +65,39 @@ class Loaded:
                     f"{rows!r} is not yes or no."
                 )
             return np.flatnonzero(np.isin(answers, list(_YES))[self.rows])
-        if not all(part.strip().isdecimal() for part in rows.split(",")):
-            if self.names is None:
-                return None
-            names = np.array(table.texts(self.names), object)[self.rows]
-            asked = [rows] if rows in names else [part.strip() for part in rows.split(",")]
-            return np.flatnonzero(np.isin(names, asked)) if np.isin(asked, names).all() else None
-        numbers = [int(part) for part in rows.split(",")]
+        parts = [part.strip() for part in rows.removeprefix(_AS_ROWS).split(",")]
+        if not all(part.isdecimal() for part in parts):
+            return self._named(rows)
+        numbers, names = list(map(int, parts)), self._site_names()
+        numbered = np.flatnonzero(np.isin(self.rows, numbers))
+        if not rows.startswith(_AS_ROWS) and set(parts) & set(names):
+            if max(numbers) >= len(table):
+                return self._named(rows, must=True)
+            if set(names[numbered]) != set(parts):
+                raise ValueError(
+                    f"{rows} could be sites' names or row numbers in {table.source}. "
+                    f"Write {_AS_NAMES}{rows} or {_AS_ROWS}{rows}"
+                )
         if max(numbers) >= len(table):
             raise ValueError(
                 f"{table.source} has no row {max(numbers)}: its rows go from 0 to {len(table) - 1}."
             )
-        return np.flatnonzero(np.isin(self.rows, numbers))
+        return numbered
+
+    def _site_names(self) -> Array:
+        if self.names is None:
+            return np.empty(0, object)
+        return np.array(self.table.texts(self.names), object)[self.rows]
+
+    def _named(self, text: str, must: bool = False) -> Array | None:
+        """The sites of these names. If some site is not there, None or, if it `must` be, an error."""
+        names = self._site_names()
+        asked = [text] if text in names else [part.strip() for part in text.split(",")]
+        if not (unknown := sorted(set(asked) - set(names))):
+            return np.flatnonzero(np.isin(names, asked))
+        if must:
+            raise ValueError(f"{self.table.source} has no site named {unknown[0]!r}.")
+        return None
 
 
 class Loader:
@@ -99,6 +124,7 @@ class Loader:
         self.notes: list[str] = []
         self.omissions: list[str] = []  # the notes on what was left out
         self.names: list[str] = []  # of the feature columns, once the first file is read
+        self._categories: dict[int, pa.Array] = {}  # the first file's, by feature
         self.scale: tuple[Array, Array] | None = None
 
     def _note_omission(self, note: str) -> None:
@@ -203,9 +229,8 @@ class Loader:
             X = np.array(described.prose(columns[0]), object)
             gaps = {self.names[0]: X == ""}
         elif self.features.kind == "mixed":
-            X, is_empty = mixed_rows(
-                described, columns, self.names, list(self.features.treated.values())
-            )
+            X, is_empty = mixed_rows(described, columns, self.names, self.features)
+            self._compare_categories(X, described.source)
             if first and self.option("group"):  # so that no group vanishes
                 is_empty &= self._without_group(table)
             gaps = {"every feature": is_empty}
@@ -242,6 +267,18 @@ class Loader:
         elif first:
             self._settle_scale(X)
         return Loaded(table, rows, self.scaled(X))
+
+    def _compare_categories(self, X: pa.Table, source: str) -> None:
+        """Note the columns in which a later file has none of the first file's categories."""
+        for j, how in enumerate(self.features.treated.values()):
+            if how == CATEGORIES:
+                own = X.column(j).unique().drop_null()
+                first = self._categories.setdefault(j, own)
+                if len(own) and not pc.any(pc.is_in(own, first)).as_py():
+                    self._note_omission(
+                        f"No value of {self.names[j]!r} in {source} is also in the first file. If they "
+                        "mean the same things, spell them alike."
+                    )
 
     def _without_group(self, table: Table) -> Array:
         blank = np.array(table.texts(table.find(name := self.option("group"))), object) == ""
@@ -327,9 +364,7 @@ class Loader:
                     f"--query needs a cell for each of {listed(self.names)}, between commas."
                 )
             row = Table("--query", self.names, [pa.array([cell]) for cell in cells], decimal=".")
-            return mixed_rows(
-                row, list(range(len(cells))), self.names, list(self.features.treated.values())
-            )[0]
+            return mixed_rows(row, list(range(len(cells))), self.names, self.features)[0]
         if self.features.kind == "text":
             return self.embed([text])[0]
         try:

@@ -150,7 +150,7 @@ def _curve(comparison: Comparison) -> str:
     from matplotlib.ticker import LogLocator
 
     ax = draw_curves(new_axes(7, 4.6), comparison.ours, comparison.random, comparison.quantity)
-    if comparison.is_distance and comparison.ours[0] > 20 * comparison.ours[-1] > 0:
+    if comparison.is_distance and np.nanmax(comparison.ours) > 20 * comparison.ours[-1] > 0:
         ax.set_yscale("log")
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.yaxis.set(major_formatter="{x:g}", minor_formatter="")

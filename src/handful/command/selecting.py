@@ -226,17 +226,11 @@ def _assignments(
             pa.array(similarity, from_pandas=True),
         ),
     ]
-    if covered.X is None and covered.names is not None:  # a matrix's places
-        columns.append((covered.table.names[covered.names], covered.table.column(covered.names)))
-    if id_column or (covered.X is None and data.names is not None):
-        j = data.table.find(id_column) if id_column else data.names or 0
-        columns += [
-            (data.table.names[j], covered.table.column(own))
-            for own in (
-                covered.table.matches(id_column) if id_column and covered.X is not None else ()
-            )
-        ]
-        columns.append(
-            (f"handful_pick_{data.table.names[j]}", data.table.column(j).take(pick_rows))
-        )
+    has_id = id_column and covered.X is not None  # a matrix's places have only their names
+    for j in covered.table.matches(id_column) if id_column and has_id else [covered.names]:
+        if j is not None:
+            columns.append((covered.table.names[j], covered.table.column(j)))
+    if (j := data.table.find(id_column) if id_column else data.names) is not None:
+        name = f"handful_pick_{data.table.names[j]}"
+        columns.append((name, data.table.column(j).take(pick_rows)))
     return columns

@@ -101,8 +101,8 @@ def _reach(job: Job, picks: Selection) -> list[str]:
         return []
     things, covered, unit = "places" if job.loader.is_matrix else "rows", job.covered, unit_of(job)
     missed, weight = np.flatnonzero(picks.similarities == 0), job.coverage.weight
-    within = "reached" if picks.radius is None else f"within {picks.radius:.6g}{unit} of a pick"
-    sentence = f"{len(weight) - len(missed):,} of {len(weight):,} {things} are {within}"
+    within = "reached by" if picks.radius is None else f"within {picks.radius:.6g}{unit} of"
+    sentence = f"{len(weight) - len(missed):,} of {len(weight):,} {things} are {within} a pick"
     sentence += " or a given row" * job.coverage.has_given
     if job.arguments.weight:
         sentence += f", with {share(picks.covered)} of the {job.arguments.weight!r}"
@@ -113,9 +113,8 @@ def _reach(job: Job, picks: Selection) -> list[str]:
     if len(missed) and (farthest := picks.distances.max()) < np.inf:
         sentences.append(f"The farthest is {farthest:.4g}{unit} away.")
     if picks.radius is None and picks.covered and picks.cost is not None:
-        sentences.append(
-            f"Their mean distance to a pick is {picks.cost / weight.sum() / picks.covered:.4g}."
-        )
+        mean = picks.cost / weight.sum() / picks.covered
+        sentences.append(f"The mean distance from a {things[:-1]} that is reached is {mean:.4g}.")
     return sentences
 
 

@@ -62,6 +62,25 @@ def solve_within_groups(
     return replace(picks, covered=float(np.average(picks.similarities > 0, weights=problem.weight)))
 
 
+def evaluate_within_groups(
+    problem: Problem, codes: Array, indices: Array, resources: Resources
+) -> Selection:
+    """The coverage that these rows give to their own groups. A distance's first gains lack their constant."""
+    members = split_by(codes, codes.max() + 1)
+    turns = split_by(codes[indices], len(members))
+    own = {g: members[g].searchsorted(indices[at]) for g, at in enumerate(turns)}
+    scheduler = _Scheduler(problem, members, list(map(len, turns)), DEFAULT_OPTIONS, resources)
+    results, gains = scheduler.run(_cover, own), np.empty(len(indices))
+    gains[np.concatenate(turns)] = np.concatenate([result.gains for result in results])
+    return _with_groups_results(Selection(indices, gains, 0.0), members, results)
+
+
+def _cover(
+    resources: Resources, part: Problem, cap: int, options: Options, rows: Array
+) -> Selection:
+    return evaluate(part.without_constant(), rows, resources)
+
+
 def _check_groups(problem: Problem, partition: Partition) -> None:
     pickable, served = (
         np.bincount(partition.codes[rows], minlength=len(partition.labels)) > 0

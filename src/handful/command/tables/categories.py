@@ -1,7 +1,6 @@
-"""Columns that are not plain numbers: categories, dates and strings of bits."""
+"""Columns that are not plain numbers: categories and strings of bits."""
 
 import re
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,24 +12,40 @@ from handful.command.tables.table import Table
 from handful.similarities.bits import from_objects
 
 _MOST_WORDS, _FEW_CATEGORIES = 6, 50
+_YES, _NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0"}
 _LEAST_BITS = 16  # fewer 0s and 1s may be a number or a code
-_DAYS = ["%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d.%m.%Y"]
-_DAYS += [order.replace("/", mark) for mark in "/-" for order in ("%d/%m/%Y", "%m/%d/%Y")]
-_TIMES = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
-def _text(table: Table, j: int) -> pa.Array:
+def trimmed(table: Table, j: int) -> pa.Array:
+    """A column as text without outer spaces."""
     return pc.utf8_trim_whitespace(readable(table.column(j)).cast(pa.large_string()))
 
 
 def as_category(table: Table, j: int) -> pa.Array:
     """A column as categories, whatever their case, Unicode form and outer spaces. Empty is missing."""
-    text = pc.utf8_lower(pc.utf8_normalize(_text(table, j), "NFKC"))
+    text = pc.utf8_lower(pc.utf8_normalize(trimmed(table, j), "NFKC"))
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def count_categories(table: Table, j: int) -> int | None:
-    """How many categories a column has; None if its cells are mostly distinct, or are sentences."""
+def is_yes_or_no(table: Table, j: int) -> bool:
+    """Whether a column has one word for yes, one for no, and nothing else."""
+    words = set(as_category(table, j).drop_null().unique().to_pylist())
+    return len(words & _YES) <= 1 >= len(words & _NO) and words <= _YES | _NO
+
+
+def as_yes_or_no(table: Table, j: int) -> pa.Array:
+    """A column as categories, with every word for yes or no spelled alike."""
+    cells = as_category(table, j)
+    for words, spelling in ((_YES, "yes"), (_NO, "no")):
+        cells = pc.if_else(pc.is_in(cells, pa.array(words)), spelling, cells)
+    return cells
+
+
+def count_categories(table: Table, j: int, is_named: bool = False) -> int | None:
+    """How many categories a column has; None if its cells are mostly distinct, or are sentences.
+
+    Unless the user named it, it is also None if they are many.
+    """
     kind = table.column(j).type
     if pa.types.is_nested(kind) or pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return None
@@ -42,7 +57,7 @@ def count_categories(table: Table, j: int) -> int | None:
     if is_declared and distinct <= max(_FEW_CATEGORIES, len(cells) / 20):
         return distinct
     words = [len(cell.split()) for cell in spread_sample(cells)] or [0]
-    most = min((len(cells) + 1) / 2, max(_FEW_CATEGORIES, len(cells) / 20))
+    most = min((len(cells) + 1) / 2, np.inf if is_named else max(_FEW_CATEGORIES, len(cells) / 20))
     return distinct if distinct <= most and np.mean(words) <= _MOST_WORDS else None
 
 
@@ -54,39 +69,6 @@ def mixes_codes_and_numbers(table: Table, j: int) -> bool:
     cells = table.column(j, bad[:100]).to_pylist()
     codes = sum(bool(re.search(r"[^\W\d].*\d|\d[A-Z+]$", str(cell))) for cell in cells)
     return 2 * codes > len(cells) and not np.any(np.floor(numbers.values) < numbers.values)
-
-
-def date_readings(table: Table, j: int) -> list[pa.Array]:
-    """Each way in which a column can be read as times. There is none if it does not hold any."""
-    if pa.types.is_temporal((column := readable(table.column(j))).type):
-        return [column]
-    sample = spread_sample(column) if is_text(column) else []
-    if not sample or not all(
-        re.search(r"\d.*[-/., ].*\d\d", cell) and len(cell) < 40 for cell in sample
-    ):
-        return []
-    text = _text(table, j)
-    text = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
-    for zone in (None, "UTC"):
-        with suppress(pa.ArrowInvalid):
-            return [text.cast(pa.timestamp("us", zone))]
-    readings = []
-    for form in (day + time for day in _DAYS for time in _TIMES):
-        with suppress(pa.ArrowInvalid):
-            pc.strptime(pa.array([cell.strip() for cell in sample[:20]]), form, "s")
-            readings.append(pc.strptime(text, form, "s"))
-    return readings
-
-
-def as_dates(table: Table, j: int) -> pa.Array | None:
-    """A column as times, or None if it does not hold any. Doubt about the day and the month is an error."""
-    first, *others = date_readings(table, j) or [None]
-    if not all(other.equals(first) for other in others):
-        raise ValueError(
-            f"The dates in the column {table.names[j]!r} of {table.source} could have the day or the "
-            "month first. Write them as 2024-12-31, or leave the column out with --exclude."
-        )
-    return first
 
 
 def holds_bits(column: pa.Array, least: int = _LEAST_BITS) -> bool:
@@ -105,7 +87,7 @@ def holds_bits(column: pa.Array, least: int = _LEAST_BITS) -> bool:
 
 def packed_bits(table: Table, j: int) -> tuple[np.ndarray, np.ndarray]:
     """A column of bit strings as `numpy.packbits` would give them, and a mask of the rows that have none."""
-    text = _text(table, j).fill_null("")
+    text = trimmed(table, j).fill_null("")
     is_missing = np.asarray(pc.is_in(text, pa.array([*MISSING, "NA", "NaN", "NULL", "None"])))
     lengths = np.asarray(pc.binary_length(text))
     width = int(lengths[~is_missing][0])

@@ -35,6 +35,8 @@ class Features:
     treated: dict[int, str] = field(
         default_factory=dict
     )  # in a mixed table: as numbers, dates or categories
+    # How the first file spells some of those, by their place among the features.
+    spellings: dict[int, str | None] = field(default_factory=dict)
     skipped: dict[int, str] = field(default_factory=dict)  # each with its reason
     guessed: set[int] = field(
         default_factory=set

@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from handful.command.tables.categories import (
     as_category,
-    as_dates,
+    as_yes_or_no,
     count_categories,
-    date_readings,
+    is_yes_or_no,
     mixes_codes_and_numbers,
 )
+from handful.command.tables.dates import as_dates, holds_dates
 from handful.command.tables.features import (
     MIXED_CODES,
     MOSTLY_EMPTY,
@@ -27,10 +28,11 @@ def _treatment(table: Table, j: int, is_named: bool) -> str | None:
     """How a column counts under Gower's distance. None leaves it out."""
     is_declared = pa.types.is_dictionary(table.column(j).type)
     if (numbers := table.numbers(j)) and not is_declared and not mixes_codes_and_numbers(table, j):
-        return NUMBERS if is_named or not np.isnan(numbers.values).all() else None
-    if date_readings(table, j):
+        is_empty = np.isnan(numbers.values).all() and not len(numbers.bad)
+        return None if is_empty and not is_named else NUMBERS
+    if holds_dates(table, j):
         return DATES
-    if (count := count_categories(table, j)) is None:
+    if (count := count_categories(table, j, is_named)) is None:
         return None
     is_id = count > 50 and is_named_as_code(table.names[j])
     has_gaps = as_category(table, j).null_count > len(table.totals)
@@ -50,7 +52,7 @@ def settle_mixed(
     if is_named and len(treated) < len(found):
         name = table.names[min(set(found) - set(treated))]
         raise ValueError(
-            f"The column {name!r} of {table.source} holds neither numbers, dates nor a few categories. "
+            f"The column {name!r} of {table.source} holds neither numbers, dates nor categories that repeat. "
             "To embed text, use --text."
         )
     if not (always or CATEGORIES in treated.values()):
@@ -62,6 +64,8 @@ def settle_mixed(
             and np.delete(gaps.any(axis=0) & (has_group | ~gaps.all(axis=0)), table.totals).any()
         )
         if not (has_gap or (is_named and DATES in treated.values())):
+            dates = [j for j, how in treated.items() if how == DATES]
+            features.skipped |= dict.fromkeys(dates, "dates, which --similarity gower would use")
             return
     features.kind, features.columns, features.treated = "mixed", list(treated), treated
     features.guessed -= set(treated)
@@ -77,21 +81,19 @@ def settle_mixed(
 
 
 def mixed_rows(
-    table: Table, columns: list[int], names: list[str], treated: list[str]
+    table: Table, columns: list[int], names: list[str], features: Features
 ) -> tuple[pa.Table, Array]:
     """These columns with their types, under these names, and a mask of the rows that have no cell."""
-    cells = []
-    for j, how in zip(columns, treated, strict=True):
+    cells, spellings = [], features.spellings
+    for place, (j, how) in enumerate(zip(columns, features.treated.values(), strict=True)):
         if how == NUMBERS:
             cells.append(pa.array(table.values(j), from_pandas=True))
-        elif how == CATEGORIES:
-            cells.append(as_category(table, j))
-        elif (dates := as_dates(table, j)) is not None or as_category(table, j).null_count == len(
-            table
-        ):
-            cells.append(pa.nulls(len(table)) if dates is None else dates)
+        elif how == DATES:
+            dates, spelling = as_dates(table, j, spellings.get(place))
+            spellings.setdefault(place, spelling)
+            cells.append(dates)
+        elif spellings.setdefault(place, "yes or no" if is_yes_or_no(table, j) else None):
+            cells.append(as_yes_or_no(table, j))
         else:
-            raise ValueError(
-                f"The column {table.names[j]!r} of {table.source} does not hold dates."
-            )
+            cells.append(as_category(table, j))
     return pa.table(cells, names), np.all([np.asarray(own.is_null()) for own in cells], axis=0)

@@ -51,4 +51,4 @@ def inline(function: F) -> F:
 
 def as_kernel(helper: F) -> F:
     """An `inline` function for Python to call. It is compiled on its own only if Python does."""
-    return kernel(cast(Any, helper).py_func)
+    return kernel(getattr(helper, "py_func", helper))

@@ -132,7 +132,7 @@ def solve_smallest_radius(
             radii.offer(rows if found is None else found)
     if radii.radius == math.inf:
         raise ValueError(
-            f"No {len(radii.rows):,} picks were found that reach {options.coverage or 1:.4g} of the "
+            f"No {len(radii.rows):,} picks were found that reach {100 * (options.coverage or 1):.4g}% of the "
             "weight at any radius. Allow more picks, or lower coverage."
         )
     radii.halve()
