@@ -4,7 +4,8 @@ import sys
 from functools import partial
 
 import numpy as np
-from common import header, numpy_greedy, peak_gb, race, row, timed
+import pandas as pd
+from common import data_file, header, numpy_greedy, peak_gb, race, row, timed
 from corpora import customers, fingerprints
 
 import handful
@@ -22,6 +23,20 @@ def tables() -> None:
     header("mixed rows × 15", "k", "seconds with the import", "peak GB (target: 2)")
     code = "handful.select(customers(100_000), 1000, similarity='gower')"
     row("100,000", 1000, *timed(lambda: peak_gb(code))[::-1])
+
+
+def few_columns() -> None:
+    """Real places, each with its country as a category."""
+    places = pd.read_csv(data_file("tables/cities.csv"), keep_default_na=False)[
+        ["lat", "lon", "cc"]
+    ]
+    times = race(
+        lambda: handful.select(places, 1000, similarity="gower"),
+        lambda: handful.select(places[["lat", "lon"]], 1000),
+        rounds=2,
+    )
+    header("places", "k", "gower, with the country s", "euclidean, without s")
+    row(f"{len(places):,}", 1000, *times)
 
 
 def as_rdkit(packed: np.ndarray) -> list:
@@ -79,5 +94,5 @@ def report(job: str, ours: list[float], theirs: float) -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["tables", "bits"]:
+    for part in sys.argv[1:] or ["tables", "few_columns", "bits"]:
         globals()[part]()

@@ -94,7 +94,12 @@ def test_a_name_that_is_spelled_in_two_ways(command):
     refusal = command("select", "pairs.csv", "-k", 1, "--pairs", "clinic,area,minutes", status=2)
     assert "line 4: 'ASH' is nearly 'Ash' of line 2" in refusal.err
 
-    text = FILES["survey.csv"].replace("shop", "caf\u00e9", 1).replace("shop", "Cafe\u0301")
+    text = (
+        FILES["survey.csv"]
+        .replace("shop", "caf\u00e9", 1)
+        .replace("shop", "Cafe\u0301")
+        .replace("nurse", "nurse.", 1)
+    )
     Path("accents.csv").write_text(text, "utf-8")
     results = (command("select", name, "-k", 3).records for name in ("survey.csv", "accents.csv"))
     clean, mixed = ([own["handful_gain"] for own in records] for records in results)

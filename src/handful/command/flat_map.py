@@ -95,13 +95,16 @@ def _as_vectors(job: Job, sides: list[Side]) -> list[Side]:
 
 
 def _features(cells: pa.ChunkedArray) -> list[Array]:
-    """A column's values over their range, or else a column for each common category."""
+    """A column's values, or else a column for each common category.
+
+    Numbers get the spread of a yes/no column. Over their range, a map would be a dot for each category.
+    """
     is_missing = np.asarray(cells.is_null())
     if is_missing.all():
         return [np.zeros(len(cells))]
     if pa.types.is_floating(cells.type) or pa.types.is_temporal(cells.type):
         values = as_numbers(cells, cell_kind(cells, "", "X"), "", "X")
-        values = (values - np.nanmean(values)) / (np.nanmax(values) - np.nanmin(values) or 1)
+        values = (values - np.nanmean(values)) / (2 * np.nanstd(values) or 1)
         return [np.nan_to_num(values), is_missing / 2**0.5]
     texts = cells.cast(pa.large_string()).fill_null("")
     codes = np.asarray(pc.index_in(texts, texts.unique()))

@@ -22,8 +22,10 @@ def trimmed(table: Table, j: int) -> pa.Array:
 
 
 def as_category(table: Table, j: int) -> pa.Array:
-    """A column as categories, whatever their case, Unicode form and outer spaces. Empty is missing."""
+    """A column as categories, whatever their case, Unicode form, outer spaces and last full stop."""
     text = pc.utf8_lower(pc.utf8_normalize(trimmed(table, j), "NFKC"))
+    if pc.any(pc.ends_with(text, ".")).as_py():
+        text = pc.replace_substring_regex(text, r"(\pL)\.$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
