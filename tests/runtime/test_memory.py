@@ -119,3 +119,10 @@ def test_too_many_threads_for_the_memory_means_fewer():
     X = blobs(3000, 40)
     limit = advised(lambda memory: handful.select(X, 5, memory=memory, threads=1))
     assert list(handful.select(X, 5, memory=limit, threads=256)) == list(handful.select(X, 5))
+
+
+@pytest.mark.parametrize("numbers", [2, 12])
+def test_mixed_tables_on_the_tree_and_on_tiles(numbers):
+    n = 40_000 if numbers == 2 else 3000
+    X = pd.DataFrame(blobs(n, numbers)).assign(kind=pd.Categorical(np.arange(n) % 5))
+    check(lambda memory: handful.select(X, 5, similarity="gower", memory=memory))
