@@ -26,7 +26,7 @@ from handful.tiles.protocol import Sweep, Tiles, append_pairs
 # Tuned on 10,000 to 100,000 sentence embeddings and Gaussian clusters, with benchmarks/scale.py.
 _SMALL = 5 << 20  # with no more pairs than this, keeping them all is quicker than guessing
 _MOST_CHECKPOINTS = 18
-# Exact pairs take twice the bytes. If they are also quick to make again, as Tanimoto's are,
+# Where pairs are quick to make again in any shape of tile, as Gower's and Tanimoto's are,
 # filling more than so many bytes for each candidate takes longer than it saves.
 _QUICK_NANOS, _QUICK_BYTES, _QUICK_LEAST_BYTES = 5, 13_000, 500_000_000
 _FIRST_BATCH = 16  # candidates for each thread
@@ -67,7 +67,8 @@ class PairsEngine(Engine):
         resources = resources.reserve(_own_bytes(shape))
         tiles = start.tiles or choice.open_tiles(start.space, resources)
         spare = max(resources.memory.left(24 * n * m) - tiles.nbytes, 0)
-        if tiles.exact and tiles.pair_nanos < _QUICK_NANOS and not start.space.is_listed:
+        is_quick = start.space.back_end != "products" and tiles.pair_nanos < _QUICK_NANOS
+        if is_quick and not start.space.is_listed:
             spare = min(spare, max(_QUICK_BYTES * n, _QUICK_LEAST_BYTES))
         self.most_checkpoints = min(_MOST_CHECKPOINTS, 1 + spare // 4 // CHECKPOINT.of(n, m))
         self.room = spare - (self.most_checkpoints - 1) * CHECKPOINT.of(n, m)  # for pairs
