@@ -330,6 +330,19 @@ def test_refusals(message, call):
 
 
 @pytest.mark.parametrize("least_columns", [0, 4, 1000])
+def test_saturation_reaches_the_best_value_at_each_step(monkeypatch, least_columns):
+    monkeypatch.setattr(saturated_coverage, "_LEAST_COLUMNS", least_columns)
+    rows = blobs(150, 6)
+    value = saturated(matrix(rows, "gaussian"), 0.15)
+    picks = list(
+        maximize(handful.SaturatedCoverage(rows, similarity="gaussian", saturation=0.15), 40)
+    )
+    for step in range(40):
+        best = max(value([*picks[:step], a]) for a in range(150) if a not in picks[:step])
+        assert value(picks[: step + 1]) == pytest.approx(best, rel=1e-10)
+
+
+@pytest.mark.parametrize("least_columns", [0, 4, 1000])
 @pytest.mark.parametrize("saturation", [1e-9, 0.03, 0.15])
 @pytest.mark.parametrize("similarity", ["gaussian", "euclidean", "squared-cosine"])
 def test_saturation_however_often_the_sums_are_renewed(
