@@ -272,3 +272,8 @@ def test_earlier_picks_with_durations(command, extension):
     command("select", "v.parquet", "-k", 5, "-o", f"first.{extension}")
     last = command("select", "v.parquet", "-k", 1, "--given", f"first.{extension}")
     assert last.rows == command("select", "v.parquet", "-k", 6).rows[5:]
+
+
+def test_a_long_file_with_one_string_of_bits(command):
+    Path("v.csv").write_text(f"name,print\nm,{'01' * 1024}\n" + "gap,\n" * 9000)
+    assert command("select", "v.csv", "-k", 1).rows == [0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handful.figures.gains import random_picks
-from handful.inputs.arrays import Array
+from handful.inputs.arrays import Array, split_by
 from handful.problem.problem import Problem
 from handful.runtime.resources import Resources
 from handful.selection import Selection
@@ -44,17 +44,13 @@ class Comparison:
 
 def _random_in_groups(problem: Problem, codes: Array, picks: Array, samples: int) -> list[Array]:
     """Seeded samples in which each row is of the same group as the pick at its place."""
-    rng, rows, drawn = np.random.default_rng(0), np.flatnonzero(problem.eligible()), []
-    turns = np.argsort(codes[picks], kind="stable")
-    wanted = codes[picks][turns]
-    places = (
-        np.sort(codes[rows]).searchsorted(wanted)
-        + np.arange(len(picks))
-        - wanted.searchsorted(wanted)
-    )
-    for _ in range(samples):
-        by_group = rows[np.lexsort((rng.random(len(rows)), codes[rows]))]
-        drawn.append(by_group[places][np.argsort(turns)])
+    rng, rows = np.random.default_rng(0), np.flatnonzero(problem.eligible())
+    members, turns = (split_by(codes[own], codes.max() + 1) for own in (rows, picks))
+    drawn = [np.empty_like(picks) for _ in range(samples)]
+    for sample in drawn:
+        luck = rng.random(len(rows))
+        for own, places in zip(members, turns, strict=True):
+            sample[places] = rows[own[np.argsort(luck[own])[: len(places)]]]
     return drawn
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from handful.command.columns import OF_AMOUNTS, OF_BITS, settle_features
-from handful.command.tables.categories import packed_bits
+from handful.command.tables.categories import NO, YES, packed_bits
 from handful.command.tables.embedding import DEFAULT_MODEL, Embedder
 from handful.command.tables.features import (
     choose_features,
@@ -32,7 +32,7 @@ from handful.runtime.notice import someone_is_watching
 
 _DIALECT = ("delimiter", "quotes", "decimal", "header", "encoding", "sheet")
 _AS_NAMES, _AS_ROWS = "names:", "rows:"
-_YES, _NO = {"1", "1.0", "true", "t", "yes", "y", "x"}, {"", "0", "0.0", "false", "f", "no", "n"}
+_YES, _NO = YES | {"t", "x"}, NO | {"f", ""}  # a column that is named as yes/no may have more words
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Loaded:
         table = self.table
         if rows.startswith(_AS_NAMES):
             return self._named(rows.removeprefix(_AS_NAMES), must=True)
-        if self._named(rows) is None and table.matrix is None and table.matches(rows):
+        if (named := self._named(rows)) is None and table.matrix is None and table.matches(rows):
             answers = [text.lower() for text in table.texts(table.find(rows))]
             if odd := [i for i, answer in enumerate(answers) if answer not in _YES | _NO]:
                 raise ValueError(
@@ -67,7 +67,7 @@ class Loaded:
             return np.flatnonzero(np.isin(answers, list(_YES))[self.rows])
         parts = [part.strip() for part in rows.removeprefix(_AS_ROWS).split(",")]
         if not all(part.isdecimal() for part in parts):
-            return self._named(rows)
+            return named
         numbers, names = list(map(int, parts)), self._site_names()
         numbered = np.flatnonzero(np.isin(self.rows, numbers))
         if not rows.startswith(_AS_ROWS) and set(parts) & set(names):

@@ -248,6 +248,5 @@ class _InBuckets(State):
     def selection(self, indices: Array, gains: Array) -> Selection:
         distances, owner = self.buckets.outcome()
         labels = np.maximum(owner - self.given, -1) if self.given else owner
-        if self.scale.constant is not None:
-            labels[self.scale.shares_nothing(distances)] = -1
+        labels[self.scale.shares_nothing(distances)] = -1
         return self.spacing.selection(indices, gains, labels, distances)

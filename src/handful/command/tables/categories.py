@@ -9,36 +9,31 @@ import pyarrow.compute as pc
 from handful.command.tables.arrow import readable
 from handful.command.tables.spelling import MISSING, is_text, spread_sample
 from handful.command.tables.table import Table
+from handful.inputs.arrays import runs
 from handful.similarities.bits import from_objects
 
 _MOST_WORDS, _FEW_CATEGORIES = 6, 50
-_YES, _NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0"}
+YES, NO = {"true", "yes", "y", "1", "1.0"}, {"false", "no", "n", "0", "0.0"}
 _LEAST_BITS = 16  # fewer 0s and 1s may be a number or a code
-
-
-def trimmed(table: Table, j: int) -> pa.Array:
-    """A column as text without outer spaces."""
-    return pc.utf8_trim_whitespace(readable(table.column(j)).cast(pa.large_string()))
 
 
 def as_category(table: Table, j: int) -> pa.Array:
     """A column as categories, whatever their case, Unicode form, outer spaces and last full stop."""
-    text = pc.utf8_lower(pc.utf8_normalize(trimmed(table, j), "NFKC"))
+    text = pc.utf8_lower(pc.utf8_normalize(table.trimmed(j), "NFKC"))
     if pc.any(pc.ends_with(text, ".")).as_py():
         text = pc.replace_substring_regex(text, r"(\pL)\.$", r"\1")
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def is_yes_or_no(table: Table, j: int) -> bool:
-    """Whether a column has one word for yes, one for no, and nothing else."""
-    words = set(as_category(table, j).drop_null().unique().to_pylist())
-    return len(words & _YES) <= 1 >= len(words & _NO) and words <= _YES | _NO
+def is_yes_or_no(cells: pa.Array) -> bool:
+    """Whether some categories have one word for yes, one for no, and nothing else."""
+    words = set(cells.drop_null().unique().to_pylist())
+    return len(words & YES) <= 1 >= len(words & NO) and words <= YES | NO
 
 
-def as_yes_or_no(table: Table, j: int) -> pa.Array:
-    """A column as categories, with every word for yes or no spelled alike."""
-    cells = as_category(table, j)
-    for words, spelling in ((_YES, "yes"), (_NO, "no")):
+def as_yes_or_no(cells: pa.Array) -> pa.Array:
+    """The categories, with every word for yes or no spelled alike."""
+    for words, spelling in ((YES, "yes"), (NO, "no")):
         cells = pc.if_else(pc.is_in(cells, pa.array(words)), spelling, cells)
     return cells
 
@@ -89,7 +84,7 @@ def holds_bits(column: pa.Array, least: int = _LEAST_BITS) -> bool:
 
 def packed_bits(table: Table, j: int) -> tuple[np.ndarray, np.ndarray]:
     """A column of bit strings as `numpy.packbits` would give them, and a mask of the rows that have none."""
-    text = trimmed(table, j).fill_null("")
+    text = table.trimmed(j).fill_null("")
     is_missing = np.asarray(pc.is_in(text, pa.array([*MISSING, "NA", "NaN", "NULL", "None"])))
     lengths = np.asarray(pc.binary_length(text))
     width = int(lengths[~is_missing][0])
@@ -102,6 +97,7 @@ def packed_bits(table: Table, j: int) -> tuple[np.ndarray, np.ndarray]:
             f"{table.source}, {table.place(is_bad.argmax())}: the column {table.names[j]!r} does not "
             f"have {width:,} 0s and 1s, as it does in the rows before."
         )
-    for rows in np.array_split(np.flatnonzero(~is_missing), 1 + len(text) * width // (1 << 24)):
+    present = np.flatnonzero(~is_missing)
+    for rows in (present[run] for run in runs(len(present), 1 + (1 << 24) // width)):
         packed[rows] = from_objects(text.take(rows).to_pylist(), table.source)
     return packed, is_missing

@@ -7,8 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from handful.command.tables.arrow import readable
-from handful.command.tables.categories import trimmed
-from handful.command.tables.spelling import MISSING, is_text, spread_sample
+from handful.command.tables.spelling import are_missing, is_text, spread_sample
 from handful.command.tables.table import Table
 
 _ISO = {"ISO 8601": pa.timestamp("us"), "ISO 8601 with a zone": pa.timestamp("us", "UTC")}
@@ -28,8 +27,8 @@ def _read(text: pa.Array, form: str) -> pa.Array | None:
 
 
 def _cells(table: Table, j: int) -> pa.Array:
-    text = trimmed(table, j)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+    text = table.trimmed(j)
+    return pc.if_else(are_missing(text), None, text)
 
 
 def _likely_forms(table: Table, j: int) -> list[str]:

@@ -92,8 +92,9 @@ def mixed_rows(
             dates, spelling = as_dates(table, j, spellings.get(place))
             spellings.setdefault(place, spelling)
             cells.append(dates)
-        elif spellings.setdefault(place, "yes or no" if is_yes_or_no(table, j) else None):
-            cells.append(as_yes_or_no(table, j))
         else:
-            cells.append(as_category(table, j))
+            categories = as_category(table, j)
+            if place not in spellings:
+                spellings[place] = "yes or no" if is_yes_or_no(categories) else None
+            cells.append(as_yes_or_no(categories) if spellings[place] else categories)
     return pa.table(cells, names), np.all([np.asarray(own.is_null()) for own in cells], axis=0)

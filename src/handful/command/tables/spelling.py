@@ -75,11 +75,12 @@ def spread_sample(column: pa.Array) -> list[str]:
         cells = take(column, np.linspace(0, len(column) - 1, _SAMPLE).astype(int)).to_pylist()
         if len(found := [cell for cell in cells if cell and not is_missing(cell)]) > 20:
             return found
-        column = column.filter(pc.invert(_missing(pc.utf8_trim_whitespace(column))))[:_SAMPLE]
+        column = column.filter(pc.invert(are_missing(pc.utf8_trim_whitespace(column))))[:_SAMPLE]
     return [cell for cell in column.to_pylist() if cell and not is_missing(cell)]
 
 
-def _missing(trimmed: pa.Array) -> pa.Array:
+def are_missing(trimmed: pa.Array) -> pa.Array:
+    """Which cells say that there is no value."""
     return pc.is_in(pc.utf8_lower(trimmed.fill_null("")), pa.array(MISSING))
 
 
@@ -142,7 +143,7 @@ def read_numbers(column: pa.Array, mark: Callable[[], str]) -> Numbers | None:
     digits = pc.replace_substring(
         pc.replace_substring_regex(bare, f"[^-+0-9eE{mark()}]", ""), ",", "."
     )
-    bad = (~_mask(good) & ~_mask(_missing(bare))) | _in_another_currency(column)
+    bad = (~_mask(good) & ~_mask(are_missing(bare))) | _in_another_currency(column)
     return _checked(pc.if_else(good, digits, None).cast(pa.float64()), bad)
 
 

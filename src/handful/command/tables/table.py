@@ -92,13 +92,17 @@ class Table:
             raise ValueError(f"{self.source} has no column {name!r}. {hint}")
         return found[0]
 
+    def trimmed(self, j: int) -> pa.Array:
+        """A column of plain values as text without outer spaces."""
+        return pc.utf8_trim_whitespace(readable(self.column(j)).cast(pa.large_string()))
+
     def texts(self, j: int) -> list[str]:
         """A column as text without outer spaces; an empty cell is ""."""
-        if pa.types.is_nested((column := readable(self.column(j))).type):
+        if pa.types.is_nested(readable(self.column(j)).type):
             raise ValueError(
                 f"The column {self.names[j]!r} holds lists or records, and plain values are needed."
             )
-        return pc.utf8_trim_whitespace(column.cast(pa.large_string())).fill_null("").to_pylist()
+        return self.trimmed(j).fill_null("").to_pylist()
 
     def prose(self, j: int) -> list[str]:
         """A column's text. A list, such as a chat's messages, gives a line for each item."""
